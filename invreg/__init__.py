@@ -1,0 +1,1 @@
+"""Find the shape of a regression."""
