@@ -1,0 +1,1 @@
+"""Arrays in, frozen dataclasses out: moments, rank, least squares and cutting."""
