@@ -1,0 +1,96 @@
+"""Resamples drawn in batches, repeatably, with a progress bar for long runs."""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib.util import find_spec
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from invreg.core.extras import require
+
+Seed: TypeAlias = "int | np.random.SeedSequence | np.random.Generator | None"
+
+MAX_RESAMPLES = 1_000_000
+_BATCH_FLOATS = 2**19
+_QUIET_SECONDS = 1.0
+
+
+def resample(
+    batch: Callable[[np.random.Generator, int], NDArray[np.float64]],
+    n_resamples: int,
+    rng: Seed,
+    *,
+    floats_each: int,
+    label: str,
+) -> NDArray[np.float64]:
+    """Stack ``batch(generator, size)`` along the first axis until there are `n_resamples`.
+
+    `floats_each` is about how many numbers one resample holds while it is worked on. It alone
+    sets the size of a batch, so the same `rng` gives the same result on any machine. A run of
+    over a second shows a bar named `label` in a terminal or notebook, if tqdm is installed.
+    """
+    _check_count(n_resamples)
+    generator = np.random.default_rng(rng)
+    size = max(1, _BATCH_FLOATS // max(1, floats_each))
+    bar_due = time.monotonic() + _QUIET_SECONDS if _is_watched() else np.inf
+    bar: Any = None
+    batches = []
+    with ExitStack() as open_bars:
+        for done in range(0, n_resamples, size):
+            if bar is None and time.monotonic() >= bar_due:
+                bar = open_bars.enter_context(
+                    require("tqdm", "progress").tqdm(
+                        desc=label, total=n_resamples, initial=done, unit="resample", leave=False
+                    )
+                )
+            batches.append(batch(generator, min(size, n_resamples - done)))
+            if bar is not None:
+                bar.update(len(batches[-1]))
+    return np.concatenate(batches)
+
+
+def permutations(generator: np.random.Generator, size: int, n: int) -> NDArray[np.intp]:
+    """`size` random orders of `n` rows, as a size × n array."""
+    orders = np.tile(np.arange(n, dtype=np.intp), (size, 1))
+    return generator.permuted(orders, axis=1, out=orders)
+
+
+def bootstrap_counts(generator: np.random.Generator, size: int, n: int) -> NDArray[np.float64]:
+    """How often each of `n` rows is drawn in each of `size` resamples, for use as weights."""
+    draws = generator.integers(n, size=(size, n)) + n * np.arange(size)[:, None]
+    return np.bincount(draws.ravel(), minlength=size * n).reshape(size, n).astype(np.float64)
+
+
+def random_signs(generator: np.random.Generator, size: int, n: int) -> NDArray[np.float64]:
+    """A size × n array of ±1, the multipliers of a wild bootstrap."""
+    return 2.0 * generator.integers(2, size=(size, n), dtype=np.int32) - 1.0
+
+
+def resampled_pvalue(observed: ArrayLike, resampled: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(count + 1) / (resamples + 1), counting along the first axis those at least as large.
+
+    A resample that differs from the observed value only by rounding counts as a tie.
+    """
+    value = np.asarray(observed, dtype=np.float64)
+    count = np.sum(resampled >= value * (1 - 1e-9 * np.sign(value)), axis=0)
+    return np.asarray((count + 1) / (len(resampled) + 1))
+
+
+def _check_count(n_resamples: object) -> None:
+    if isinstance(n_resamples, bool) or not isinstance(n_resamples, Integral):
+        raise TypeError(f"n_resamples must be a whole number such as 999, not {n_resamples!r}.")
+    if not 1 <= int(n_resamples) <= MAX_RESAMPLES:
+        raise ValueError(
+            f"n_resamples must be between 1 and {MAX_RESAMPLES:,}, not {int(n_resamples):,}."
+        )
+
+
+def _is_watched() -> bool:
+    """Whether a bar can be drawn and someone is there to see it."""
+    in_terminal = sys.stderr is not None and sys.stderr.isatty()
+    return (in_terminal or "ipykernel" in sys.modules) and find_spec("tqdm") is not None
