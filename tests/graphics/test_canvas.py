@@ -1,0 +1,61 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+from invreg.graphics.canvas import get_axes, get_panels, literal, thin
+
+
+def test_given_axes_come_back_with_the_whole_figure():
+    fig = plt.figure()
+    ax = fig.subfigures(1, 2)[1].subplots()
+    assert get_axes(ax) == (fig, ax)
+    with pytest.raises(TypeError, match="one matplotlib Axes"):
+        get_axes(fig)
+
+
+def test_panels_leave_no_empty_axes():
+    fig, panels = get_panels(None, 5)
+    assert fig.axes == panels
+    assert len(panels) == 5
+    with pytest.raises(ValueError, match="5,000 panels"):
+        get_panels(None, 5000)
+    with pytest.raises(TypeError, match="matplotlib Figure"):
+        get_panels(panels[0], 2)
+
+
+@pytest.mark.parametrize("name", ["$a^$", r"\$ and $\nonsense$", "_hidden"])
+def test_labels_are_drawn_as_written(name):
+    fig, ax = get_axes()
+    ax.plot([0, 1], label=literal(name))
+    (text,) = ax.legend().get_texts()
+    fig.canvas.draw()
+    assert text.get_text().replace(r"\$", "$").lstrip("\u200b") == name
+
+
+def test_few_points_are_all_kept():
+    assert thin([3, 1, 2], [0, 0, 0]).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("decimals", [0, 8])
+def test_thinning_ignores_order_and_units(decimals):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(30_000, 2)).round(decimals)
+    shuffled = rng.permutation(points)
+    kept = points[thin(*points.T, limit=500)]
+    assert len(kept) == min(500, len(np.unique(points, axis=0)))
+    np.testing.assert_array_equal(kept, shuffled[thin(*(4 * shuffled.T), limit=500)])
+
+
+def test_thinning_keeps_the_density_and_the_loners():
+    x, noise = np.random.default_rng(1).normal(size=(2, 200_000))
+    y = x + 0.1 * noise
+    x[77], y[77] = -2, 2
+    kept = thin(x, y)
+    assert {77, x.argmax(), y.argmin()} <= set(kept)
+    assert np.mean(abs(x[kept]) < 1) == pytest.approx(0.68, abs=0.03)
+
+
+def test_thinning_takes_constant_missing_and_many_columns():
+    columns = np.random.default_rng(2).normal(size=(70, 600))
+    columns[0], columns[1, :5] = 1, np.nan
+    assert len(set(thin(*columns, limit=200))) == 200
