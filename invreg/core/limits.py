@@ -1,0 +1,25 @@
+"""Sizes past which a request is refused before any memory is spent on it."""
+
+MAX_LEVELS = 2_000
+"""Levels of a factor, or slices of a response."""
+
+MAX_DEGREE = 100
+"""Degree of a polynomial, or harmonics of a Fourier basis."""
+
+MAX_COLUMNS = 10_000
+"""Columns of one term, and columns whose covariance matrix is formed."""
+
+MAX_TERMS = 1_000_000
+"""Terms that a formula expands to."""
+
+MAX_CELLS = 1_000_000_000
+"""Numbers in any one array that the package allocates: 8 GB."""
+
+
+def check_cells(cells: int, what: str, remedy: str) -> None:
+    """Refuse to build `what` if it would hold more than `MAX_CELLS` numbers."""
+    if cells > MAX_CELLS:
+        raise ValueError(
+            f"{what} would need {8 * cells / 1e9:,.0f} GB of memory, and the limit is "
+            f"{8 * MAX_CELLS / 1e9:,.0f} GB. {remedy}"
+        )
