@@ -18,20 +18,26 @@ def default_slice_count(nobs: int) -> int:
     return min(10, max(2, nobs // 10))
 
 
-def find_breaks(values: Array, count: int, slicing: str = "quantile") -> Array:
+def find_breaks(
+    values: Array, count: int, slicing: str = "quantile", *, is_sorted: bool = False
+) -> Array:
     """Return interior cut points for about `count` groups of near-equal size.
 
     With no more distinct values than that, each value is a group. A break lies midway between
     the two values that it separates.
     """
-    ordered = np.sort(values)
+    ordered = values if is_sorted else np.sort(values)
     steps = ordered[1:] != ordered[:-1]
     if np.count_nonzero(steps) < count:
         edges = np.flatnonzero(steps) + 1
     else:
         edges = _arc_edges(ordered, count) if slicing == "arc" else _rank_edges(ordered, count)
-    below, above = ordered[edges - 1].astype(float), ordered[edges].astype(float)
-    middle = below / 2 + above / 2
+    return midway(ordered[edges - 1], ordered[edges])
+
+
+def midway(below: Array, above: Array) -> Array:
+    """Return points halfway between pairs of values, and never rounded up to the upper one."""
+    middle = below.astype(float) / 2 + above.astype(float) / 2
     return np.where(middle < above, middle, below)
 
 

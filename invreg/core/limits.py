@@ -9,9 +9,6 @@ MAX_DEGREE = 100
 MAX_COLUMNS = 10_000
 """Columns of one term, and columns whose covariance matrix is formed."""
 
-MAX_TERMS = 1_000_000
-"""Terms that a formula expands to."""
-
 MAX_CELLS = 1_000_000_000
 """Numbers in any one array that the package allocates: 8 GB."""
 

@@ -189,7 +189,7 @@ def compress(
     means, frame = moments.means, None
     scale = np.sqrt(np.where(squares > 0, squares, 1.0))
     scaled = moments.scatter / scale / scale[:, None]
-    root = _safe_cholesky(scaled)
+    root = safe_cholesky(scaled)
     if root is not None:
         root = root * scale
     else:
@@ -229,7 +229,7 @@ def _block_moments(
     return Moments.of(block, n_groups, by_group)
 
 
-def _safe_cholesky(scaled: Array) -> Array | None:
+def safe_cholesky(scaled: Array) -> Array | None:
     """Return the upper Cholesky factor, or None if it would not be accurate."""
     try:
         lower = np.linalg.cholesky(scaled)

@@ -105,6 +105,10 @@ class LocalRows(Rows):
         """Yield the blocks in order, less `origin`. Each overwrites the one before."""
         self.columns.check()
         size = size or block_size(self.columns.width)
+        if self.nobs > size:
+            # Freeing one large array teaches glibc to reuse the memory of the blocks' temporaries.
+            # It would otherwise map each afresh, which can triple the time of a pass.
+            np.empty(3 * 2**20)
         buffer = self.columns.empty(min(size, self.nobs))
         for start in range(0, self.nobs, size):
             rows = slice(start, start + size)

@@ -1,0 +1,26 @@
+"""The package's warnings."""
+
+import sys
+import warnings
+
+
+class CollinearityWarning(UserWarning):
+    """A column was constant, or a linear combination of earlier ones, and was set aside.
+
+    Examples
+    --------
+    >>> import invreg, warnings
+    >>> shells = invreg.datasets.simulate_mussels(50, rng=0)
+    >>> model = invreg.SlicedInverseRegression.from_formula("M ~ L + W + I(L + W)", shells)
+    >>> with warnings.catch_warnings(action="ignore", category=invreg.CollinearityWarning):
+    ...     model.fit().set_aside
+    ['I(L + W)']
+    """
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn, pointing at the first line outside this package."""
+    level = 1
+    while sys._getframe(level).f_globals.get("__name__", "").startswith("invreg."):
+        level += 1
+    warnings.warn(message, category, stacklevel=level + 1)

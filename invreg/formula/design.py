@@ -1,0 +1,190 @@
+"""One side of a formula once it is learned: its factors, their coding and its column names."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+import patsy
+
+from invreg.core.arrays import Array
+from invreg.core.columns import Piece
+from invreg.core.limits import MAX_COLUMNS
+from invreg.core.saving import saved
+from invreg.formula.errors import FormulaError, nearest_column, quote
+from invreg.formula.evaluation import Factor
+
+Product = tuple[tuple[int, Array | None], ...]
+"""Factors to multiply, each as its place in the side and the matrix that codes its levels."""
+
+
+@saved("term")
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """How one term of the formula becomes columns."""
+
+    factors: tuple[int, ...]
+    products: tuple[Product, ...]
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A term as users think of it. Each column of an array is a term of its own."""
+
+    name: str
+    text: str
+    """As it can be typed in a formula."""
+    columns: range
+    factors: tuple[str, ...]
+    """The names of its factors."""
+    numeric: bool
+    """Whether none of its factors is categorical."""
+
+
+@saved("side")
+@dataclass(frozen=True, eq=False)
+class Side:
+    """The learned design of a list of terms. It has no intercept, and is coded as if it had."""
+
+    factors: tuple[Factor, ...]
+    codings: tuple[Coding, ...]
+    matrix: bool = False
+    """Whether the side is one array, given in place of a formula."""
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The labels of the columns."""
+        return [name for coding in self.codings for name in coding.names]
+
+    @cached_property
+    def variables(self) -> list[str]:
+        """The columns of the data that the side reads."""
+        return list({name: 0 for factor in self.factors for name in factor.expression.variables})
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """The terms, in the order of the formula."""
+        if self.matrix:
+            return [
+                Term(name, quote(name), range(at, at + 1), (name,), True)
+                for at, name in enumerate(self.names)
+            ]
+        terms, start = [], 0
+        for coding in self.codings:
+            factors = [self.factors[at] for at in coding.factors]
+            names = tuple(factor.expression.name for factor in factors)
+            text = ":".join(factor.expression.text for factor in factors)
+            numeric = all(factor.levels is None for factor in factors)
+            columns = range(start, start + len(coding.names))
+            terms.append(Term(":".join(names), text, columns, names, numeric))
+            start = columns.stop
+        return terms
+
+    @property
+    def text(self) -> str:
+        """The side as it can be typed, with ``.`` and crossings written out."""
+        return " + ".join(term.text for term in self.terms)
+
+    @property
+    def lone_factor(self) -> Factor | None:
+        """The categorical factor that is the whole side, if there is one."""
+        return self.factors[0] if len(self.factors) == 1 and self.factors[0].levels else None
+
+    def term(self, name: str) -> Term:
+        """Find a term by its name or its text, however it is spaced."""
+
+        def bare(text: str) -> str:
+            return re.sub(r"[\s`]", "", text).replace("^", "**")
+
+        found = [term for term in self.terms if name in (term.name, term.text)]
+        found = found or [t for t in self.terms if bare(name) in (bare(t.name), bare(t.text))]
+        if not found:
+            hint = nearest_column(name, [term.name for term in self.terms]).replace("`", "")
+            raise FormulaError(f"{name!r} is not a term of the model. {hint}")
+        return found[0]
+
+    def products(self, pieces: Sequence[Piece]) -> tuple[tuple[Piece, ...], ...]:
+        """Arrange the factors' values as the side's columns."""
+        return tuple(
+            tuple(
+                pieces[at] if matrix is None else Piece(pieces[at].values, None, matrix)
+                for at, matrix in product
+            )
+            for coding in self.codings
+            for product in coding.products
+        )
+
+
+def code_terms(
+    terms: Sequence[tuple[int, ...]], factors: Sequence[Factor], contrasts: Sequence[Any]
+) -> Side:
+    """Choose each term's columns. patsy picks the contrasts of those with a categorical factor."""
+    coded: dict[tuple[int, ...], Any] = {}
+    if any(factor.levels is not None for factor in factors):
+        coded = _ask_patsy(terms, factors, contrasts)
+    codings = []
+    for term in terms:
+        products, names = [], []
+        for subterm in coded.get(term, [dict.fromkeys(term)]):
+            labels = [""]
+            for at, contrast in subterm.items():
+                name, width = factors[at].expression.name, factors[at].width
+                suffixes = [""] if width == 1 else [f"[{column}]" for column in range(width)]
+                suffixes = suffixes if contrast is None else contrast.column_suffixes
+                labels = [f"{label}:{name}{suffix}" for suffix in suffixes for label in labels]
+            if labels:
+                products.append(
+                    tuple((at, c if c is None else c.matrix) for at, c in subterm.items())
+                )
+                names += [label[1:] for label in labels]
+        if not names and len(term) == 1:
+            # A factor with one level keeps a constant column, so that a model can report it.
+            products, names = [((term[0], np.ones((1, 1))),)], [factors[term[0]].expression.name]
+        codings.append(Coding(term, tuple(products), tuple(names)))
+    return Side(tuple(factors), tuple(codings))
+
+
+def _ask_patsy(
+    terms: Sequence[tuple[int, ...]], factors: Sequence[Factor], contrasts: Sequence[Any]
+) -> dict[tuple[int, ...], Any]:
+    """Show patsy one made-up row. Return each term's subterms, as dicts of contrasts by factor."""
+
+    def numeric_part(term: tuple[int, ...]) -> frozenset[int]:
+        return frozenset(at for at in term if factors[at].levels is None)
+
+    # A term's coding depends only on the terms that have the same numeric factors.
+    families = {numeric_part(term) for term in terms if len(numeric_part(term)) < len(term)}
+    terms = [term for term in terms if numeric_part(term) in families]
+    row: dict[str, Any] = {}
+    for term in terms:
+        if prod(len(factors[at].levels or ()) or factors[at].width for at in term) > MAX_COLUMNS:
+            name = ":".join(factors[at].expression.name for at in term)
+            raise FormulaError(f"'{name}' has over {MAX_COLUMNS:,} columns. Merge some levels.")
+        for at in term:
+            levels = factors[at].levels
+            row[str(at)] = np.zeros((1, factors[at].width))
+            if levels is not None:
+                row[str(at)] = patsy.builtins.C(list(levels[:1]), contrasts[at], levels)
+    asked = {term: patsy.Term([patsy.LookupFactor(str(at)) for at in term]) for term in terms}
+    try:
+        (design,) = patsy.design_matrix_builders(
+            [[patsy.INTERCEPT, *asked.values()]], lambda: iter([row]), patsy.EvalEnvironment([])
+        )
+    except (patsy.PatsyError, ValueError) as error:
+        names = [
+            f.expression.name for f, c in zip(factors, contrasts, strict=True) if c is not None
+        ]
+        raise FormulaError(
+            f"Cannot apply the contrast in {', '.join(names)} to the levels in use: {error}"
+        ) from error
+    return {
+        term: [
+            {int(f.name()): subterm.contrast_matrices.get(f) for f in subterm.factors}
+            for subterm in design.term_codings[key]
+        ]
+        for term, key in asked.items()
+    }

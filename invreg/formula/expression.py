@@ -1,0 +1,215 @@
+"""One factor of a formula, with each name in it resolved to a column, a function or a value."""
+
+import ast
+import builtins
+import re
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from inspect import isfunction, ismodule
+from keyword import iskeyword
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from patsy import EvalFactor, PatsyError
+
+from invreg.core.saving import saved
+from invreg.formula.errors import FormulaError, nearest_column, quote
+from invreg.formula.namespace import BASES, NAMESPACE
+from invreg.formula.syntax import QUOTED
+from invreg.formula.table import Table
+
+_NAME = r"[^\W\d][\w\u0300-\u036f]*"
+_REFERENCE = re.compile(
+    rf"(?<![\w.])Q\(\s*(?P<q>{QUOTED})\s*\)|(?P<quoted>{QUOTED})"
+    rf"|(?<![\w.])(?P<name>{_NAME}(?:\.\w+)*)(?!\w)|\^"
+)
+_ABSENT = object()
+_OPERATOR_WORDS = {"and", "or", "not", "in", "is", "if", "else", "True", "False", "None"}
+_PLACEHOLDER = re.compile(QUOTED + r"|\b_[vc](\d+)\b")
+_DECLARING = re.compile(r"(?<![\w.])(?:patsy\.)?(?:C|factor)\(\s*$|labels\s*=\s*$")
+
+
+@saved("expression")
+@dataclass(frozen=True)
+class Expression:
+    """A factor that is ready to be evaluated. Two are equal if they compute the same thing."""
+
+    name: str
+    """Its label in tables."""
+    variables: tuple[str, ...]
+    """The columns that it reads."""
+    code: str | None = None
+    """Python in which ``_v0`` is the first variable, or ``_c0`` where it is declared a factor.
+    None for a bare column."""
+    captured: dict[str, Any] = field(default_factory=dict, compare=False)
+    """The caller's functions and constants that it uses."""
+    modules: dict[str, str] = field(default_factory=dict, compare=False)
+
+    @staticmethod
+    def column(name: str) -> "Expression":
+        return Expression(name, (name,))
+
+    @property
+    def text(self) -> str:
+        """The factor as it can be typed in a formula."""
+        return quote(self.name) if self.code is None else self._typed(self.code)
+
+    @property
+    def function(self) -> str | None:
+        """The function whose call is the whole expression, without the name of its module."""
+        match = re.match(r"(?:\w+\.)*(\w+)\(", self.code or "")
+        whole = match and isinstance(ast.parse(self.code or "", mode="eval").body, ast.Call)
+        return match.group(1) if match and whole else None
+
+    def arguments(self) -> list[str]:
+        """Return the text of what a basis expands, such as ``log(M)`` in ``poly(log(M), 2)``.
+
+        Anything that is not a basis is its own argument.
+        """
+
+        def inside(node: ast.expr) -> list[str]:
+            if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in BASES:
+                return [text for argument in node.args for text in inside(argument)]
+            code = ast.unparse(node)
+            if not any(match.group(1) for match in _PLACEHOLDER.finditer(code)):
+                return []
+            return [self._typed(code if isinstance(node, ast.Call | ast.Name) else f"I({code})")]
+
+        return [self.text] if self.code is None else inside(ast.parse(self.code, mode="eval").body)
+
+    def _typed(self, code: str) -> str:
+        return _fill(code, [quote(variable) for variable in self.variables])
+
+
+def _fill(code: str, names: list[str]) -> str:
+    return _PLACEHOLDER.sub(lambda m: names[int(m.group(1))] if m.group(1) else m.group(), code)
+
+
+def compile_factor(text: str, table: Table, caller: Mapping[str, Any]) -> Expression:
+    """Resolve the names in a factor. Columns come first, except where a name is called."""
+    if text in table and re.fullmatch(rf"{_NAME}(\.\w+)*", text):
+        return Expression.column(text)
+    resolver = _Resolver(text, table, caller)
+    code = _REFERENCE.sub(resolver.replace, text).strip()
+    variables = tuple(resolver.variables)
+    if code == "_v0":
+        return Expression.column(variables[0])
+    try:
+        ast.parse(f"({code})", mode="eval")
+        code = EvalFactor(code).code
+    except (SyntaxError, PatsyError):
+        raise _unreadable(text, table) from None
+    if not variables:
+        if text.isidentifier():
+            raise _unknown(text, text, table)
+        raise FormulaError(f"{text!r} uses no column of the data, so it cannot be a term.")
+    name = _fill(code, [v if re.fullmatch(r"[\w.]+", v) else quote(v) for v in variables])
+    return Expression(name, variables, code, resolver.captured, resolver.modules)
+
+
+def _unreadable(text: str, table: Table) -> FormulaError:
+    if text in table:
+        return FormulaError(f"Put the column name {text!r} in backticks: {quote(text)}.")
+    return FormulaError(
+        f"Cannot read the term {text!r}. Check its operators and quotes, and put column names "
+        "with spaces or symbols in backticks."
+    )
+
+
+def _unknown(name: str, text: str, table: Table) -> FormulaError:
+    if text in table or not (text.isidentifier() or _parses(text)):
+        return _unreadable(text, table)
+    return FormulaError(
+        f"'{name}' is not a column of the data. {nearest_column(name, table.names)}"
+    )
+
+
+def _parses(text: str) -> bool:
+    """Tell a misspelt name from one with spaces that lacks its backticks."""
+    return not re.search(r"\w\s+\w", re.sub(QUOTED + r"|\b(and|or|not|in|if|else)\b", "()", text))
+
+
+class _Resolver:
+    """Replaces each reference to a column by a placeholder, and collects the other names."""
+
+    def __init__(self, text: str, table: Table, caller: Mapping[str, Any]) -> None:
+        self.text, self.table, self.caller = text, table, caller
+        self.variables: dict[str, int] = {}
+        self.captured: dict[str, Any] = {}
+        self.modules: dict[str, str] = {}
+
+    def replace(self, match: re.Match[str]) -> str:
+        token, rest = match.group(), self.text[match.end() :].lstrip()
+        if token == "^":
+            return "**"
+        if quoted := match["q"] or (token if token[0] == "`" else None):
+            name = quoted[1:-1] if quoted[0] == "`" else ast.literal_eval(quoted)
+            if name not in self.table:
+                raise _unknown(name, "name", self.table)
+            return self._placeholder(name, match, rest)
+        if match["quoted"] or token in _OPERATOR_WORDS or re.match(r"=(?!=)", rest):
+            return token
+        called, parts = rest.startswith("("), token.split(".")
+        if called and token == "as.factor":
+            return "factor"
+        # `Sepal.Length.mean()` is a method of the column Sepal.Length; `np.log(x)` never is.
+        if not (called and len(parts) > 1 and ismodule(self._lookup(parts[0], called=False))):
+            for stop in range(len(parts) - called, 0, -1):
+                if (name := ".".join(parts[:stop])) in self.table and (
+                    stop == len(parts) or hasattr(pd.Series, parts[stop])
+                ):
+                    tail = token[len(name) :]
+                    return self._placeholder(name, match, tail + rest) + tail
+        return self._outside(parts[0], token, match, rest)
+
+    def _placeholder(self, name: str, match: re.Match[str], rest: str) -> str:
+        before = self.text[: match.start()].replace("as.factor", "factor")
+        declared = rest[:1] in (",", ")") and _DECLARING.search(before)
+        return f"_{'c' if declared else 'v'}{self.variables.setdefault(name, len(self.variables))}"
+
+    def _lookup(self, name: str, called: bool) -> Any:
+        """Find a name that is not a column. Only a Python function of the caller's masks ours."""
+        if name in self.caller:
+            value = self.caller[name]
+            if not called or name not in NAMESPACE:
+                return value
+            if isfunction(value) and value.__module__.split(".")[0] not in ("patsy", "logging"):
+                return value
+        return NAMESPACE.get(name, getattr(builtins, name, _ABSENT))
+
+    def _outside(self, name: str, token: str, match: re.Match[str], rest: str) -> str:
+        called = token == name and rest.startswith("(")
+        value = self._lookup(name, called)
+        if called and not (callable(value) and value is not _ABSENT):
+            if self.text in self.table:
+                raise _unreadable(self.text, self.table)
+            raise FormulaError(
+                f"'{name}' in {self.text!r} is not a known function. Import or define it first; "
+                "formulas know poly, slices, fourier, bs, cr, C, I, log, sqrt, exp and np."
+            )
+        uncalled_function = not called and token == name and name not in self.caller
+        if value is _ABSENT or iskeyword(name) or (uncalled_function and _is_function(value)):
+            raise _unknown(token, self.text, self.table)
+        if isinstance(value, pd.DataFrame):
+            raise FormulaError(
+                f"{self.text!r} reads the DataFrame '{name}'. Name columns of the data directly."
+            )
+        is_vector = isinstance(value, np.ndarray | pd.Series | pd.Categorical | list)
+        if is_vector and np.ndim(value) and (len(value) == self.table.nrows or token == self.text):
+            # A value for each row is data: its rows are dropped and saved with the others.
+            self.table.check_rows(name, value)
+            self.table.add(name, value)
+            tail = token[len(name) :]
+            return self._placeholder(name, match, tail + rest) + tail
+        if ismodule(value):
+            self.modules[name] = value.__name__
+        elif value is not NAMESPACE.get(name, getattr(builtins, name, _ABSENT)):
+            self.captured[name] = deepcopy(value) if is_vector or type(value) is dict else value
+        return token
+
+
+def _is_function(value: Any) -> bool:
+    """Whether a built-in name makes no sense without a call, unlike `Sum` or `float`."""
+    return callable(value) and not isinstance(value, type)

@@ -1,0 +1,95 @@
+"""The names that a formula can use without an import."""
+
+from typing import Any
+
+import numpy as np
+import patsy.builtins
+
+from invreg.core.arrays import Array
+from invreg.core.limits import MAX_LEVELS, check_cells
+from invreg.core.powers import yeojohnson
+from invreg.formula.bases import fourier, poly
+from invreg.formula.slicing import slices
+from invreg.formula.transform import Transform, as_numbers, stateful
+
+
+class Standardize(Transform):
+    """patsy's `standardize`, which loops over the rows in Python, done on whole columns."""
+
+    def learn(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> None:
+        values = as_numbers(x)
+        spread = values.std(axis=0, ddof=ddof)
+        self.mean = values.mean(axis=0) if center else 0.0
+        self.scale = np.where(spread > 0, spread, 1.0) if rescale else 1.0
+
+    def transform(self, x: Any, *args: Any, **options: Any) -> Array:
+        standardized: Array = (as_numbers(x) - self.mean) / self.scale
+        return standardized
+
+
+class Center(Standardize):
+    def learn(self, x: Any) -> None:  # type: ignore[override]
+        super().learn(x, rescale=False)
+
+
+@stateful(Standardize)
+def standardize(x: Any, *args: Any, **options: Any) -> Any:
+    return Standardize.once(x, *args, **options)
+
+
+@stateful(Center)
+def center(x: Any) -> Any:
+    return Center.once(x)
+
+
+def log(x: Any, base: float | None = None) -> Any:
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+def check_spline(x: Any, df: Any = None, *args: Any, **options: Any) -> None:
+    """Refuse a spline that patsy would spend all the memory on."""
+    if df is not None:
+        if df > MAX_LEVELS:
+            raise ValueError(f"df={df:,} is past the limit of {MAX_LEVELS:,}. Lower it.")
+        check_cells(int(df) * len(x), "This spline", "Lower its df.")
+
+
+SPLINES = (patsy.builtins.bs, patsy.builtins.cr, patsy.builtins.cc)
+
+BASES = {"poly", "slices", "fourier", "bs", "cr", "cc", "te", "cbind"}
+"""Functions whose leading arguments are the variables that they expand."""
+
+# Each works row by row, or gives one number for the whole column, or keeps its own state.
+NAMESPACE: dict[str, Any] = {
+    **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__ if name != "Q"},
+    **{name: getattr(np, name) for name in ("sqrt", "exp", "expm1", "log2", "log10", "log1p")},
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "tanh", "floor", "sign")},
+    "mean": np.mean,
+    "median": np.median,
+    "factor": patsy.builtins.C,
+    "poly": poly,
+    "slices": slices,
+    "fourier": fourier,
+    "center": center,
+    "standardize": standardize,
+    "scale": standardize,
+    "yeojohnson": yeojohnson,
+    "log": log,
+    "abs": np.abs,
+    "round": np.round,
+    "ceiling": np.ceil,
+    "asin": np.arcsin,
+    "pmin": np.minimum,
+    "pmax": np.maximum,
+    "min": lambda x: np.min(x),
+    "max": lambda x: np.max(x),
+    "sum": lambda x: np.sum(x),
+    "sd": lambda x: np.std(x, ddof=1),
+    "ifelse": np.where,
+    "c": lambda *values: list(values),
+    "cbind": lambda *columns: np.column_stack(columns),
+    "np": np,
+    "pi": np.pi,
+    "TRUE": True,
+    "FALSE": False,
+}

@@ -1,0 +1,187 @@
+"""The two ways into a model: a formula with its data, and arrays."""
+
+import re
+import sys
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from patsy import EvalEnvironment
+
+from invreg.formula.errors import FormulaError, nearest_column
+from invreg.formula.expression import Expression
+from invreg.formula.sample import COMPACT, LocalSample, Sample, Terms, parse_terms, term_variables
+from invreg.formula.selection import select_rows
+from invreg.formula.syntax import operators
+from invreg.formula.table import Table, common_rows
+
+
+def caller_names(eval_env: Any = 0) -> Mapping[str, Any]:
+    """Return the names visible to whoever called the function that calls this one.
+
+    `eval_env` counts further frames up, or is a `patsy.EvalEnvironment` or a dict. As in
+    statsmodels, -1 gives none of the caller's names.
+    """
+    if isinstance(eval_env, Mapping):
+        return eval_env
+    if isinstance(eval_env, EvalEnvironment):
+        namespace: Mapping[str, Any] = eval_env.namespace
+        return namespace
+    if eval_env == -1:
+        return {}
+    frame = sys._getframe(eval_env + 2)
+    return ChainMap(frame.f_locals, frame.f_globals)
+
+
+def check_response(text: str) -> None:
+    """Refuse a response that R would read as arithmetic and patsy as several terms."""
+    if operators(text) - {"+"}:
+        raise FormulaError(
+            f"In a formula, the operators in {text!r} combine terms. To compute one response, "
+            f"write I({text}). Several responses are joined by +."
+        )
+
+
+def read_formula(
+    sides: Mapping[str, str],
+    data: Any,
+    caller: Mapping[str, Any],
+    subset: Any = None,
+    weights: Any = None,
+    missing: str = "drop",
+    vectors: Mapping[str, Any] | None = None,
+    partition_from: str | None = None,
+) -> Sample:
+    """Evaluate the named sides of a formula on their common complete rows.
+
+    `vectors` are further sides: each a column's name, a value for every row, or None. The calls
+    to ``partition`` in the side `partition_from` are moved to a side of their own, "partition".
+    """
+    table = Table.of(data)
+    terms: dict[str, Terms] = {}
+    for side, vector in (vectors or {}).items():
+        if vector is not None:
+            terms[side] = [_term(side, _column_name(side, vector, table))]
+    dotted = [side for side, text in sides.items() if _has_dot(text)]
+    for side, text in sides.items():
+        if side not in dotted:
+            terms[side] = parse_terms(text, table, caller, list)
+    for side in dotted:
+        taken = term_variables(terms.values()) + [weights] * isinstance(weights, str)
+        terms[side] = parse_terms(sides[side], table, caller, taken.copy)
+        if side == partition_from:
+            cut = term_variables([_split_partitions(terms[side])[1]])
+            terms[side] = parse_terms(sides[side], table, caller, (taken + cut).copy)
+    if partition_from is not None:
+        terms[partition_from], terms[COMPACT] = _split_partitions(terms[partition_from])
+    selection = select_rows(table, subset, weights, missing)
+    return LocalSample.learn(table, selection, terms, missing=missing)
+
+
+def _column_name(side: str, vector: Any, table: Table) -> str:
+    if isinstance(vector, str):
+        if vector not in table:
+            hint = nearest_column(vector, table.names)
+            raise FormulaError(f"{side}={vector!r} is not a column of the data. {hint}")
+        return vector
+    table.check_rows(side, vector)
+    name = _fresh(str(getattr(vector, "name", None) or side), table)
+    table.add(name, vector)
+    return name
+
+
+def _term(side: str, column: str) -> tuple[Expression, ...]:
+    """Make a term of a column. Groups are a factor even when they are numbered."""
+    return (Expression(column, (column,), "C(_c0)" if side == "groups" else None),)
+
+
+def _has_dot(text: str) -> bool:
+    return "." in text and bool(re.search(r"(?<![\w.`)\]'\"])\.(?![\w.])", text))
+
+
+def _split_partitions(terms: Terms) -> tuple[Terms, Terms]:
+    cut = [term for term in terms if any(e.function == COMPACT for e in term)]
+    return [term for term in terms if term not in cut] if cut else terms, cut
+
+
+def _fresh(name: str, taken: Any) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def array_table(
+    arrays: Mapping[str, Any], prefixes: Mapping[str, str], weights: Any = None
+) -> tuple[Table, dict[str, list[str]], dict[str, tuple[str, ...]]]:
+    """Gather arrays in a table. Return it with each side's entries and column names."""
+    columns: dict[str, Any] = {}
+    matrices: dict[str, tuple[str, ...]] = {}
+    entries: dict[str, list[str]] = {}
+    arguments: dict[str, tuple[str, ...]] = {}
+    arrays = {side: as_array(array, side) for side, array in arrays.items() if array is not None}
+    aligned = {f"the {side}": array for side, array in arrays.items()}
+    nrows, index = common_rows(aligned | ({"weights": weights} if np.ndim(weights) else {}))
+    taken: set[str] = set()
+    for side, array in arrays.items():
+        prefix = prefixes[side]
+        if isinstance(array, pd.DataFrame):
+            if array.columns.has_duplicates:
+                twice = array.columns[array.columns.duplicated()][0]
+                raise FormulaError(f"The data has several columns named '{twice}'. Rename them.")
+            named = {_fresh(str(label), taken): column for label, column in array.items()}
+        elif array.ndim == 1:
+            name = getattr(array, "name", None)
+            named = {_fresh(prefix if name is None else str(name), taken): array}
+        else:
+            key = _fresh(f"the {side}", taken)
+            matrices[key] = tuple(_fresh(f"{prefix}{k + 1}", taken) for k in range(array.shape[1]))
+            named = {key: array}
+        columns.update(named)
+        entries[side] = list(named)
+        arguments[side] = tuple(name for key in named for name in matrices.get(key, [key]))
+        taken.update(arguments[side])
+    return Table(columns, list(columns), nrows, index, matrices), entries, arguments
+
+
+def as_array(array: Any, side: str) -> Any:
+    if type(array).__module__.startswith(("dask", "scipy.sparse")):
+        raise TypeError(
+            f"The {side} must be a dense array or table in memory. For a Dask DataFrame, use "
+            "from_formula; for a sparse matrix, .toarray()."
+        )
+    if hasattr(type(array), "to_pandas"):
+        array = array.to_pandas()
+    elif isinstance(array, np.ndarray) and array.dtype.names:
+        array = pd.DataFrame(array)
+    elif not isinstance(array, np.ndarray | pd.Series | pd.DataFrame | pd.Categorical):
+        array = np.asarray(array, dtype=None if _is_plain(array) else object)
+    if array.ndim not in (1, 2) or (array.ndim == 2 and not array.shape[1]):
+        raise ValueError(
+            f"The {side} must be a vector, or a matrix with a row for each case. Its shape is "
+            f"{array.shape}. For a formula, use from_formula."
+        )
+    if isinstance(array, np.ndarray) and array.ndim == 2:
+        if array.dtype.kind not in "iufb" and array.shape[1] == 1:
+            return array[:, 0]
+        return array if np.ma.isMaskedArray(array) else np.asarray(array)
+    return array
+
+
+def _is_plain(values: Any) -> bool:
+    """Whether numpy would read a list without turning its numbers or gaps into text."""
+    return np.asarray(values).dtype.kind not in "US"
+
+
+def read_arrays(
+    arrays: Mapping[str, Any],
+    prefixes: Mapping[str, str],
+    weights: Any = None,
+    missing: str = "drop",
+) -> LocalSample:
+    """Make a side of each array that is not None. `prefixes` name the columns without names."""
+    table, entries, arguments = array_table(arrays, prefixes, weights)
+    terms = {side: [_term(side, key) for key in keys] for side, keys in entries.items()}
+    selection = select_rows(table, None, weights, missing)
+    return LocalSample.learn(table, selection, terms, arguments, missing)

@@ -1,0 +1,169 @@
+"""The caller's table, held so that a later edit of it cannot silently change a result."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from invreg.core.arrays import Array
+from invreg.core.checksum import Guard, checksum
+from invreg.formula.errors import FormulaError, listing
+from invreg.formula.variables import Variable, as_variable
+
+COPY_LIMIT = 2_000_000
+"""Up to this many cells, the columns in use are copied. Beyond it they are guarded by checksums."""
+
+
+class Table:
+    """Named columns of equal length, each read on first use.
+
+    `matrices` gives the names of the columns of those entries that are two-dimensional. Such a
+    column can be asked for by its own name too.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        labels: list[Hashable],
+        nrows: int,
+        index: Any = None,
+        matrices: dict[str, tuple[str, ...]] | None = None,
+    ) -> None:
+        self.source, self.nrows, self._index = source, nrows, index
+        self.labels = {str(label): label for label in labels}
+        self.repeated = set()
+        if len(self.labels) < len(labels):
+            self.repeated = {name for name, n in Counter(map(str, labels)).items() if n > 1}
+        self.matrices = matrices or {}
+        self.borrow = nrows * (len(labels) + sum(map(len, self.matrices.values()))) > COPY_LIMIT
+        self.variables: dict[str, Variable] = {}
+        self.guards: dict[str, Guard] = {}
+        self._finite: set[str] = set()
+        self._within = {
+            name: (key, at) for key, names in self.matrices.items() for at, name in enumerate(names)
+        }
+
+    @staticmethod
+    def of(data: Any) -> "Table":
+        """Wrap a pandas, Polars or Arrow table, a structured array, or a dict of columns."""
+        if isinstance(data, pd.Series):
+            data = data.to_frame().T.infer_objects()
+        elif isinstance(data, np.ndarray) and data.dtype.names:
+            data = pd.DataFrame(data)
+        if isinstance(data, pd.DataFrame):
+            nrows, ncols = data.shape
+            data = data.copy(deep=nrows * ncols <= COPY_LIMIT)
+            return Table(data, data.columns.tolist(), nrows, data.index)
+        if isinstance(data, Mapping):
+            if not any(np.ndim(column) for column in data.values()):
+                data = {label: [value] for label, value in data.items()}
+            columns = {label: column for label, column in data.items() if np.ndim(column)}
+            return Table(columns, list(columns), *common_rows(columns))
+        if hasattr(data, "to_pandas"):
+            names = data.column_names if hasattr(data, "column_names") else data.columns
+            return Table(data, list(names), len(data))
+        raise TypeError(
+            "The data must be a pandas, Polars, Arrow or Dask table, or a dict of columns, not "
+            f"{type(data).__name__}."
+        )
+
+    @property
+    def index(self) -> Any:
+        return pd.RangeIndex(self.nrows) if self._index is None else self._index
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that a formula can name."""
+        return [name for name in self.labels if name not in self.matrices] + list(self._within)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.labels or name in self.variables or name in self._within
+
+    def variable(self, name: str) -> Variable:
+        """Return a column, with all its rows."""
+        if name not in self.variables:
+            if name in self.repeated:
+                raise FormulaError(f"The data has several columns named '{name}'. Rename them.")
+            if name in self.labels:
+                self.add(name, self.source[self.labels[name]])
+            else:
+                key, at = self._within[name]
+                self.variables[name] = Variable("number", self.variable(key).values[:, at])
+                if key in self.guards:
+                    self.guards[name] = self.guards[key]
+        return self.variables[name]
+
+    def add(self, name: str, column: Any) -> None:
+        """Take in a column, by copying it or by recording its checksum."""
+        if hasattr(type(column), "to_pandas"):
+            column = column.to_pandas()
+        variable = column if isinstance(column, Variable) else as_variable(column, name)
+        if variable.kind == "number":
+            if self.borrow:
+                digest, finite = checksum(variable.values)
+                self.guards[name] = Guard(name, variable.values, digest)
+            else:
+                variable = replace(variable, values=variable.values.copy(order="K"))
+                finite = bool(np.isfinite(variable.values).all())
+            if finite:
+                self._finite.add(name)
+        self.variables[name] = variable
+
+    def read(self, name: str, positions: Array | None) -> Variable:
+        """Return some rows of a column, after checking that it has not been edited."""
+        variable = self.variable(name)
+        if name in self.guards:
+            self.guards[name].check()
+        return variable.take(positions)
+
+    def faults(self, name: str) -> tuple[Array, Array]:
+        """Return the positions of a column's missing values, and of its infinite ones."""
+        variable = self.variable(name)
+        none = np.empty(0, dtype=np.intp)
+        if name in self._finite:
+            return none, none
+        if variable.kind != "number":
+            return np.flatnonzero(variable.missing()), none
+        finite = np.isfinite(variable.values)
+        bad = np.flatnonzero(~(finite.all(axis=1) if finite.ndim == 2 else finite))
+        missing = variable.take(bad).missing()
+        return bad[missing], bad[~missing]
+
+    def culprit(self, name: str, position: int) -> str:
+        """Name the column that is not finite in a row, looking inside a matrix."""
+        if name not in self.matrices:
+            return name
+        return self.matrices[name][int(np.isfinite(self.variable(name).values[position]).argmin())]
+
+    def check_rows(self, name: str, column: Any) -> None:
+        """Refuse a column from outside the table that does not line up with it."""
+        mine = range(self.nrows) if self._index is None else pd.DataFrame(index=self._index)
+        common_rows({"the data": mine, name: column})
+
+    def describe_rows(self, positions: Array) -> str:
+        """Name some rows by their labels."""
+        labels = self.index[positions[:5]].tolist()
+        more = f" and {len(positions) - 5:,} more" if len(positions) > 5 else ""
+        return f"row{'s' * (len(positions) > 1)} {listing(labels)}{more}"
+
+
+def common_rows(columns: Mapping[Any, Any]) -> tuple[int, Any]:
+    """Return the length that the columns share, and the index of those that have one."""
+    lengths = {name: len(column) for name, column in columns.items()}
+    if len(set(lengths.values())) > 1:
+        counts = ", ".join(f"{name} has {length:,}" for name, length in list(lengths.items())[:8])
+        raise ValueError(f"The numbers of rows differ: {counts}. Give each a value for every row.")
+    first, index = None, None
+    for name, column in columns.items():
+        if isinstance(column, pd.Series | pd.DataFrame):
+            if index is None:
+                first, index = name, column.index
+            elif not column.index.equals(index):
+                raise ValueError(
+                    f"The indexes of {first} and {name} differ, so their rows cannot be matched. "
+                    "Align them with .reindex(), or pass .to_numpy() to match them by position."
+                )
+    return next(iter(lengths.values()), 0), index

@@ -1,0 +1,98 @@
+"""What our patsy stateful transforms share.
+
+What a transform has learned is in its attributes, which are part of the saved format.
+"""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from invreg.core.arrays import Array
+from invreg.formula.variables import as_variable
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Transform:
+    """patsy's protocol, for a transform that learns from all its rows at once.
+
+    A subclass defines ``learn`` and ``transform``, which take the arguments of the call.
+    """
+
+    learn: Callable[..., None]
+    transform: Callable[..., Any]
+
+    def memorize_chunk(self, *args: Any, **options: Any) -> None:
+        vars(self).setdefault("_chunks", []).append((args, options))
+
+    def memorize_finish(self) -> None:
+        chunks = vars(self).pop("_chunks")
+        args, options = chunks[0]
+        if len(chunks) > 1:
+            nrows = len(args[0])
+            args = [_join([c[0][i] for c in chunks], nrows) for i in range(len(args))]
+            options = {key: _join([c[1][key] for c in chunks], nrows) for key in options}
+        self.learn(*args, **options)
+
+    @classmethod
+    def once(cls, *args: Any, **options: Any) -> Any:
+        """Learn from the arguments, and transform them."""
+        transform = cls()
+        transform.learn(*args, **options)
+        return transform.transform(*args, **options)
+
+
+def _join(parts: list[Any], nrows: int) -> Any:
+    """Join the chunks of an argument that has a value for each row."""
+    if not hasattr(parts[0], "shape") or parts[0].shape[:1] != (nrows,):
+        return parts[0]
+    return pd.concat(parts) if isinstance(parts[0], pd.Series) else np.concatenate(parts)
+
+
+def stateful(transform: type) -> Callable[[_Function], _Function]:
+    """Tell patsy that a function stands for a stateful transform."""
+
+    def mark(function: _Function) -> _Function:
+        vars(function)["__patsy_stateful_transform__"] = transform
+        return function
+
+    return mark
+
+
+def whole_number(value: Any, name: str, low: int, high: int) -> int:
+    """Check a count that the user gave."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not whole or not low <= value <= high:
+        raise ValueError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
+    return int(value)
+
+
+def split_arguments(args: Sequence[Any], count: Any) -> tuple[list[Any], Any]:
+    """Separate the variables from a count given by position, and split a matrix into columns."""
+    if count is None and len(args) > 1:
+        last = args[-1]
+        if np.ndim(last) == 0 or (isinstance(last, list | tuple) and len(last) == len(args) - 1):
+            args, count = args[:-1], last
+    if not args or any(np.ndim(arg) == 0 for arg in args):
+        raise ValueError("Give the variables first, then one count, and other options by name.")
+    columns = [part for arg in args for part in (np.asarray(arg).T if np.ndim(arg) == 2 else [arg])]
+    return columns, count
+
+
+def as_numbers(values: Any) -> Array:
+    """Return the values as floating point, and refuse those that are not numbers."""
+    variable = as_variable(values, "the variable")
+    if variable.kind == "logical":
+        return np.where(variable.missing(), np.nan, variable.values)
+    if variable.kind != "number":
+        raise ValueError("The variable must be numeric. A factor is its own basis: write C().")
+    return np.asarray(variable.values, dtype=float)
+
+
+def known_values(values: Any) -> Array:
+    """Return the values to learn from. patsy drops the incomplete rows only afterwards."""
+    numbers = as_numbers(values)
+    return numbers if np.isfinite(numbers.sum()) else numbers[np.isfinite(numbers)]

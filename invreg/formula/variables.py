@@ -1,0 +1,207 @@
+"""A column of any dtype as plain numbers, or as integer codes with their levels."""
+
+import re
+from dataclasses import dataclass, replace
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from invreg.core.arrays import Array, read_only
+from invreg.core.saving import saved
+from invreg.formula.errors import FormulaError, listing, quote
+
+_NUMERAL = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%$€£¥)]?")
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?|\d{1,2}:\d\d(:\d\d.*)?")
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+
+
+@saved("variable")
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """The values of a column or an expression.
+
+    The kind is "number", or one of "logical", "text", "category" and "ordered", whose values are
+    codes into `levels` with -1 for missing, or "other", for dates and the like.
+    """
+
+    kind: str
+    values: Any
+    levels: tuple[Any, ...] | None = None
+
+    def take(self, positions: Array | None) -> "Variable":
+        return self if positions is None else replace(self, values=self.values[positions])
+
+    def missing(self) -> Array:
+        missing: Array = pd.isna(self.values) if self.levels is None else self.values < 0
+        return np.asarray(missing.any(axis=1)) if missing.ndim == 2 else missing
+
+    def categorical(self) -> Any:
+        """Return coded values as a `pandas.Categorical`."""
+        levels = pd.Index(list(self.levels or ()), tupleize_cols=False)
+        return pd.Categorical.from_codes(self.values, levels, ordered=self.kind == "ordered")
+
+    def operand(self, as_factor: bool) -> Any:
+        """Return the values as an expression sees them. Whole numbers become floating point."""
+        values = self.values
+        if self.kind == "number":
+            values = read_only(values if as_factor else values.astype(float, copy=False))
+            if values.ndim == 2:
+                return values
+        elif self.kind == "logical":
+            values = values > 0
+        elif self.levels is not None:
+            values = self.categorical()
+            if self.kind == "text" and not as_factor:
+                values = np.asarray(values, dtype=object)
+        return pd.Series(values, copy=False)
+
+    def as_factor(self) -> "Variable":
+        """Treat each distinct value as a level, and drop the levels that do not occur."""
+        if self.levels is None:
+            return _factorize(self.values, "category")
+        used = np.bincount(self.values, minlength=len(self.levels)) > 0
+        if used.all():
+            return self
+        levels = tuple(level for level, seen in zip(self.levels, used, strict=True) if seen)
+        return Variable(self.kind, (used.cumsum() - 1)[self.values], levels)
+
+    def recode(self, levels: tuple[Any, ...], name: str) -> Array:
+        """Return codes into `levels`, and refuse a value that is not among them."""
+        own = self.as_factor()
+        place = {level: code for code, level in enumerate(levels)}
+        unseen = [level for level in own.levels or () if level not in place]
+        if unseen:
+            raise FormulaError(
+                f"'{name}' has the level {listing(unseen)}, which the model has not seen. Its "
+                f"levels are {listing(levels, 8)}. Recode or drop those rows."
+            )
+        if own.levels == levels:
+            return np.asarray(own.values)
+        codes: Array = np.array([place[level] for level in own.levels or ()], dtype=int)[own.values]
+        return codes
+
+
+def as_variable(column: Any, name: str) -> Variable:
+    """Read a column. Plain numeric arrays are not copied."""
+    if isinstance(column, np.ma.MaskedArray):
+        wide = column.astype(float if column.dtype.kind in "iufb" else object)
+        column = np.ma.filled(wide, np.nan)
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "iufb":
+        values = column.to_numpy() if isinstance(column, pd.Series) else np.asarray(column)
+        if dtype.kind == "b" and values.ndim == 1:
+            return Variable("logical", values.astype(np.int8), (False, True))
+        plain = dtype.isnative and (dtype.kind in "iu" or dtype.char in "fd")
+        return Variable("number", values if plain else values.astype(float))
+    if np.ndim(column) == 2:
+        parts = [as_variable(part, name) for _, part in pd.DataFrame(column).items()]
+        for part in parts:
+            if part.kind not in ("number", "logical"):
+                check_usable(part, name)
+                raise FormulaError(f"'{name}' must hold numbers only. Use a DataFrame for factors.")
+        return Variable("number", np.column_stack([_as_floats(part) for part in parts]))
+    return _from_series(pd.Series(column), name)
+
+
+def _as_floats(variable: Variable) -> Array:
+    return np.where(variable.missing(), np.nan, variable.values)
+
+
+def _from_series(series: Any, name: str) -> Variable:
+    dtype = series.dtype
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+        series = series.astype(object).astype("category")
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        kind = "ordered" if series.cat.ordered else "category"
+        return Variable(kind, series.cat.codes.to_numpy().copy(), tuple(series.cat.categories))
+    if isinstance(dtype, np.dtype) and dtype.kind in "iufb":
+        return as_variable(series, name)
+    if dtype.kind in "mMc":
+        return Variable("other", series.array.copy())
+    content = {"i": "integer", "u": "integer", "f": "floating", "b": "boolean"}.get(dtype.kind)
+    if content is None and not isinstance(dtype, pd.StringDtype):
+        series = series.astype(object).where(series.notna(), None)
+        content = pd.api.types.infer_dtype(series, skipna=True)
+    if content == "boolean":
+        codes = np.nan_to_num(series.to_numpy(dtype=float, na_value=np.nan), nan=-1)
+        return Variable("logical", codes.astype(np.int8), (False, True))
+    if content == "integer" and not series.hasnans and (abs(series) < 2**63).all():
+        return Variable("number", series.to_numpy(dtype=np.int64))
+    if content in _NUMBERS:
+        single = getattr(dtype, "itemsize", 8) == 4 and dtype.kind == "f"
+        return Variable("number", series.to_numpy(np.float32 if single else float, na_value=np.nan))
+    if content in ("datetime", "datetime64", "date", "time", "timedelta", "period", "complex"):
+        return Variable("other", series.array.copy())
+    try:
+        text = _factorize(series, "text")
+    except (TypeError, NotImplementedError):
+        raise FormulaError(
+            f"'{name}' holds lists or other containers. Give each number a column of its own."
+        ) from None
+    levels = [level for level in text.levels or () if not _is_blank(level)]
+    if all(isinstance(level, Number) for level in levels):
+        numbers = [np.nan if _is_blank(level) else float(level) for level in text.levels or ()]
+        return Variable("number", np.array([*numbers, np.nan])[text.values])
+    filled = np.array([not _is_blank(level) for level in text.levels or ()])
+    if filled.all():
+        return text
+    codes = np.append(np.where(filled, filled.cumsum() - 1, -1), -1)[text.values]
+    return Variable("text", codes, tuple(levels))
+
+
+def _is_blank(level: Any) -> bool:
+    return isinstance(level, str) and not level.strip()
+
+
+def _factorize(values: Any, kind: str) -> Variable:
+    codes, uniques = pd.factorize(values)
+    levels = uniques.tolist()
+    try:
+        order = sorted(range(len(levels)), key=levels.__getitem__)
+    except TypeError:
+        order = sorted(range(len(levels)), key=lambda code: repr(levels[code]))
+    ranks = np.append(np.argsort(order), -1).astype(np.int32)
+    return Variable(kind, ranks[codes], tuple(levels[code] for code in order))
+
+
+def check_usable(variable: Variable, name: str, written: str | None = None) -> None:
+    """Refuse values that are neither numbers nor, beyond doubt, the levels of a factor."""
+    written = written or quote(name)
+    if variable.kind == "other":
+        raise FormulaError(
+            f"'{name}' holds dates, times or complex numbers ({variable.values.dtype}). Convert "
+            "it to real numbers first, such as days since a start, or to a category."
+        )
+    if variable.kind != "text":
+        return
+    labels = [str(level) for level in variable.levels or ()]
+    sample = labels[:: len(labels) // 1000 + 1]
+    as_factor = f"If it is a factor, write C({written})."
+    dates = [label for label in sample if _DATE.fullmatch(label.strip())]
+    numerals = [label for label in sample if _NUMERAL.fullmatch(label.strip())]
+    if 2 * len(dates) > len(sample):
+        raise FormulaError(
+            f"'{name}' holds dates or times as text, such as {dates[0]!r}. Convert it with "
+            f"pandas.to_datetime, and then to a number such as days since a start. {as_factor}"
+        )
+    if 2 * len(numerals) > len(sample):
+        odd = [label for label in labels if not _NUMERAL.fullmatch(label.strip())]
+        marked = [label for label in numerals if re.search(r"[^-+.\deE]|\..*\.", label.strip())]
+        remedies = [f"na_values=[{listing(odd, 3)}]"] if odd else []
+        remedies += ["the right decimal= and thousands="] if marked else []
+        remedy = "Convert it with pandas.to_numeric"
+        if remedies:
+            remedy = f"Read the file with {' and '.join(remedies)}, or convert the column yourself"
+        raise FormulaError(
+            f"'{name}' holds numbers as text, such as {(marked or numerals)[0]!r}. {remedy}. "
+            + as_factor
+        )
+    stripped: dict[str, str] = {}
+    for label in labels:
+        if stripped.setdefault(label.strip(), label) != label:
+            raise FormulaError(
+                f"'{name}' has the levels {stripped[label.strip()]!r} and {label!r}, which differ "
+                f"only in spaces. Clean it with .str.strip(), or write C({written}) to keep both."
+            )
