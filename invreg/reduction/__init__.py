@@ -1,0 +1,1 @@
+"""Sufficient dimension reduction: the estimators, their shared results and their tests."""

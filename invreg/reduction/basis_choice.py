@@ -1,0 +1,7 @@
+"""Comparing bases."""
+
+from invreg.reduction.base import Reduction
+
+
+class BasisChoice(Reduction):
+    """Comparing bases."""

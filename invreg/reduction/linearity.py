@@ -1,0 +1,7 @@
+"""The linearity condition."""
+
+from invreg.reduction.base import Reduction
+
+
+class Linearity(Reduction):
+    """The linearity condition."""

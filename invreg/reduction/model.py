@@ -1,0 +1,182 @@
+"""What every reduction model does before its own decomposition."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.cautions import CollinearityWarning, warn
+from invreg.core.limits import MAX_COLUMNS
+from invreg.core.moments import Compressed, compress
+from invreg.core.rank import Span, span
+from invreg.core.rows import LocalRows, Rows
+from invreg.formula.errors import FormulaError, listing
+from invreg.formula.sample import LocalSample, Sample
+
+
+class ReductionModel:
+    """A sample, whose side "predictors" is to be reduced, and an estimator's options.
+
+    A subclass says how the sample becomes rows (`_row_builder`), and defines `fit`. The rows
+    hold the predictors and then any other columns.
+    """
+
+    title: ClassVar[str]
+    needs_group_covariances: ClassVar[bool] = False
+
+    sample: Sample
+    formula: str | None
+    """None for a model built from arrays."""
+    options: dict[str, Any]
+
+    fit: Callable[..., Any]
+
+    def _setup(self, sample: Sample, formula: str | None, options: dict[str, Any]) -> Self:
+        self.sample, self.formula, self.options = sample, formula, options
+        if not self.predictor_names:
+            raise FormulaError(f"{formula!r} has no predictors. Name at least one.")
+        self._check()
+        rows = self.rows
+        if isinstance(rows, LocalRows) and rows.columns.guards and not self.is_wide:
+            # The checksums are fresh now, which saves reading large data once more to check them.
+            self.compressed = self._compress(rows.unguarded())
+        return self
+
+    @classmethod
+    def _of(cls, sample: Sample, formula: str | None, options: dict[str, Any]) -> Self:
+        return cls.__new__(cls)._setup(sample, formula, options)
+
+    def _check(self) -> None:
+        """Refuse a sample or options that the estimator cannot use."""
+
+    def _row_builder(self) -> Callable[[LocalSample], LocalRows]:
+        """Return a function from rows in memory to the engine's rows.
+
+        Dask sends it to the workers, so it must not hold the model.
+        """
+        raise NotImplementedError
+
+    def _compose(self, sample: Sample) -> str:
+        """Write the formula of a sample."""
+        raise NotImplementedError
+
+    @property
+    def predictor_names(self) -> list[str]:
+        return self.sample.sides["predictors"].names
+
+    @property
+    def response_names(self) -> list[str]:
+        return [term.name for term in self.sample.sides["response"].terms]
+
+    @property
+    def strata(self) -> Array | None:
+        """With `groups`, the level of that factor for each code of the rows."""
+        return None
+
+    @property
+    def n_strata(self) -> int:
+        groups = self.sample.sides.get("groups")
+        return 1 if groups is None else len(groups.factors[0].levels or ())
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the predictors' covariance matrix is singular for lack of rows, or too large."""
+        return len(self.predictor_names) > min(self.sample.nobs - self.n_strata - 1, MAX_COLUMNS)
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.sample.rows(self._row_builder(), "This")
+
+    def rows_for(self, purpose: str) -> Rows:
+        """Return `rows`, or say that `purpose` needs them if they were removed."""
+        self.sample.held(purpose)
+        return self.rows
+
+    def with_response(self, purpose: str) -> Sample:
+        """Return the sample with y as its side "response"."""
+        return self.sample
+
+    def rewrite(
+        self,
+        sides: Mapping[str, str | None],
+        purpose: str,
+        caller: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """Return the model on the same rows, with other terms on some sides or other options."""
+        sample = self.sample.rewrite(sides, purpose, caller)
+        formula = None if self.formula is None else self._compose(sample)
+        return self._of(sample, formula, self.options | options)
+
+    @cached_property
+    def compressed(self) -> Compressed:
+        if self.is_wide:
+            raise self._too_wide()
+        return self._compress(self.rows)
+
+    def _compress(self, rows: Rows) -> Compressed:
+        return compress(rows, by_group=self.needs_group_covariances)
+
+    def _too_wide(self) -> ValueError:
+        n_predictors = len(self.predictor_names)
+        if n_predictors < self.sample.nobs - self.n_strata:
+            cause = f"The limit for a full covariance matrix is {MAX_COLUMNS:,} predictors"
+        else:
+            cause = f"There are too few rows: {self.sample.nobs:,} are usable"
+        widest = max(self.sample.sides["predictors"].terms, key=lambda term: len(term.columns))
+        blame = ""
+        if 2 * len(widest.columns) > max(n_predictors, 2):
+            blame = (
+                f" '{widest.name}' alone has {len(widest.columns):,} columns; if it identifies "
+                "rows, leave it out."
+            )
+        return ValueError(
+            f"{cause}, and the model has {n_predictors:,} predictors.{blame} Use fewer "
+            "predictors, or fit_regularized(), or InverseRegression's fit(structure='diagonal') "
+            "or fit(structure='isotropic')."
+        )
+
+    def constant_response(self) -> ValueError:
+        return ValueError(
+            f"The response {listing(self.response_names)} is constant in the rows used"
+            f"{' within each group' * (self.n_strata > 1)}. Use a response that varies."
+        )
+
+    def whiten(self) -> Span:
+        """Orthogonalise the predictors' compressed rows, and warn of those that are set aside."""
+        names, compressed = self.predictor_names, self.compressed
+        matrix = compressed.total_root(self.strata)[:, : len(names)]
+        noise = compressed.noise[: len(names)]
+        predictors = span(matrix, noise)
+        if predictors.rank == 0:
+            raise ValueError(f"Every predictor is constant: {listing(names)}. Use some that vary.")
+        if predictors.rank < len(names):
+            aside = np.setdiff1d(np.arange(len(names)), predictors.kept).tolist()
+            for term in self.sample.sides["predictors"].terms:
+                if len(term.columns) > 1 and any(at in term.columns for at in aside):
+                    # A term's own redundancy, such as cr() spanning the constant, is no news.
+                    own = span(matrix[:, term.columns], noise[term.columns]).kept
+                    named = (own + term.columns.start).tolist() or term.columns
+                    aside = [at for at in aside if at not in term.columns or at in named]
+            if aside:
+                warn(
+                    f"Set aside {listing([names[at] for at in aside], 20)}: constant, or a linear "
+                    "combination of earlier predictors. Such a predictor gets zero in every "
+                    "direction. Leave it out of the model to silence this.",
+                    CollinearityWarning,
+                )
+        return predictors
+
+    def without_data(self) -> Self:
+        return self._from_state(self.sample.without_data(), self.formula, self.options)
+
+    def _to_state(self) -> dict[str, Any]:
+        return {"sample": self.sample, "formula": self.formula, "options": self.options}
+
+    @classmethod
+    def _from_state(cls, sample: Sample, formula: str | None, options: dict[str, Any]) -> Self:
+        model = cls.__new__(cls)
+        model.sample, model.formula, model.options = sample, formula, options
+        return model

@@ -1,0 +1,7 @@
+"""Predicting the response."""
+
+from invreg.reduction.base import Reduction
+
+
+class Prediction(Reduction):
+    """Predicting the response."""
