@@ -1,0 +1,21 @@
+"""The tail of a weighted sum of chi-squares, from two of its moments."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import chdtrc
+
+from invreg.core.arrays import Array
+
+
+def scaled_chi2(statistic: ArrayLike, t1: ArrayLike, t2: ArrayLike) -> tuple[Array, Array, Array]:
+    """Refer a statistic with null mean `t1` and variance 2 `t2` to a chi-square (Satterthwaite).
+
+    Return the rescaled statistic, its degrees of freedom and the p-value. Where a moment has
+    vanished the rows hold no evidence, and these are 0, 1 and 1.
+    """
+    mean, spread = np.asarray(t1, dtype=float), np.asarray(t2, dtype=float)
+    usable = (mean > 0) & (spread > 1e-12 * mean**2)
+    mean, spread = np.where(usable, mean, 1.0), np.where(usable, spread, 1.0)
+    scaled = np.where(usable, np.maximum(statistic, 0.0), 0.0) * mean / spread
+    df = mean**2 / spread
+    return scaled, df, chdtrc(df, scaled)
