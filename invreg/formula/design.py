@@ -1,7 +1,7 @@
 """One side of a formula once it is learned: its factors, their coding and its column names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -16,6 +16,7 @@ from invreg.core.limits import MAX_COLUMNS
 from invreg.core.saving import saved
 from invreg.formula.errors import FormulaError, nearest_column, quote
 from invreg.formula.evaluation import Factor
+from invreg.formula.expression import Expression
 
 Product = tuple[tuple[int, Array | None], ...]
 """Factors to multiply, each as its place in the side and the matrix that codes its levels."""
@@ -119,10 +120,17 @@ class Side:
         )
 
 
-def code_terms(
-    terms: Sequence[tuple[int, ...]], factors: Sequence[Factor], contrasts: Sequence[Any]
+def learn_side(
+    written: Sequence[tuple[Expression, ...]], learn: Callable[[Expression], tuple[Factor, Any]]
 ) -> Side:
-    """Choose each term's columns. patsy picks the contrasts of those with a categorical factor."""
+    """Choose each term's columns. patsy picks the contrasts of those with a categorical factor.
+
+    `learn` gives the factor of an expression, and the contrast that it asks for.
+    """
+    places: dict[Expression, int] = {}
+    terms = [tuple(places.setdefault(e, len(places)) for e in term) for term in written]
+    learned = [learn(expression) for expression in places]
+    factors, contrasts = [pair[0] for pair in learned], [pair[1] for pair in learned]
     coded: dict[tuple[int, ...], Any] = {}
     if any(factor.levels is not None for factor in factors):
         coded = _ask_patsy(terms, factors, contrasts)

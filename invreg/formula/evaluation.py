@@ -66,13 +66,14 @@ class Factor:
 def learn_factor(
     expression: Expression, variables: list[Variable], describe: Describe, compact: bool = False
 ) -> tuple[Factor, Variable, Any]:
-    """Evaluate on the training rows. Return the factor, its values and the contrast asked for."""
+    """Evaluate on the training rows. Return the factor, its values and the contrast asked for.
+
+    The levels are those found, and may include some that no row has: see `settle_levels`.
+    """
     evaluation = _Evaluation(expression, None, compact, describe)
     value = evaluation.run(variables)
-    if value.kind != "number":
-        check_usable(value, expression.name, expression.text)
-        value = value.as_factor()
-        check_level_count(expression.name, len(value.levels or ()))
+    if value.kind == "other":
+        check_usable(value, expression.name)
     width = value.values.shape[1] if value.values.ndim == 2 else 1
     factor = Factor(expression, width, value.levels, evaluation.state or None, compact)
     if evaluation.suspect and not _works_by_row(factor, variables, value):
@@ -80,12 +81,18 @@ def learn_factor(
     return factor, value, evaluation.contrast
 
 
-def check_level_count(name: str, count: int) -> None:
-    if count > MAX_LEVELS:
+def settle_levels(factor: Factor, value: Variable) -> tuple[Factor, Variable]:
+    """Keep the levels that occur, and refuse those that cannot be meant as a factor's."""
+    if value.levels is None:
+        return factor, value
+    name, value = factor.expression.name, value.as_factor()
+    check_usable(value, name, factor.expression.text)
+    if (count := len(value.levels or ())) > MAX_LEVELS:
         raise FormulaError(
             f"'{name}' is a factor with {count:,} levels, and the limit is {MAX_LEVELS:,}. If it "
             "identifies rows, leave it out; if it is a measurement, convert it to numbers."
         )
+    return replace(factor, levels=value.levels), value
 
 
 def _digest(value: Variable) -> bytes:
@@ -115,6 +122,11 @@ class _Instrument(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.Call:
         place = ast.Constant(f"{node.col_offset}:{node.end_col_offset}")
         self.generic_visit(node)
+        if isinstance(node.func, ast.Name) and node.func.id in NAMESPACE:
+            name = ast.Constant(node.func.id)
+            node.func = ast.Subscript(ast.Name("_functions", ast.Load()), name, ast.Load())
+        if not any(re.fullmatch(r"_[vc]\d+", getattr(n, "id", "")) for n in ast.walk(node)):
+            return node
         return ast.Call(
             ast.Name("_call", ast.Load()), [place, node.func, *node.args], node.keywords
         )
@@ -153,6 +165,7 @@ class _Evaluation:
         self.expression, self.compact, self.describe = expression, compact, describe
         self.learning, self.state = state is None, state or {}
         self.contrast: Any = None
+        self.coded: dict[int, Variable] = {}  # so that a factor passed through is not read again
         self.suspect = bool(re.search(r"[\w)\]]\[|@", expression.code or ""))
 
     def run(self, variables: list[Variable]) -> Variable:
@@ -161,19 +174,26 @@ class _Evaluation:
             return variables[0]
         self.nrows = len(variables[0].values)
         scope = {**NAMESPACE, **expression.captured, "_call": self._call, "_number": _number}
+        # A captured value, as in slices(y, slices), does not hide the function of that name.
+        scope["_functions"] = NAMESPACE | {
+            k: v for k, v in expression.captured.items() if callable(v)
+        }
         scope.update({name: import_module(module) for name, module in expression.modules.items()})
         for at, variable in enumerate(variables):
             for prefix in ("_v", "_c"):
                 if f"{prefix}{at}" in expression.code:
-                    scope[f"{prefix}{at}"] = variable.operand(as_factor=prefix == "_c")
+                    operand = scope[f"{prefix}{at}"] = variable.operand(as_factor=prefix == "_c")
+                    if variable.levels is not None:
+                        self.coded[id(operand)] = variable
         try:
             with np.errstate(all="ignore"):
                 value = self._as_variable(eval(_compiled(expression.code), scope))
-        except FormulaError:
-            raise
         except Exception as error:
-            for name, variable in zip(expression.variables, variables, strict=True):
-                check_usable(variable, name)
+            for at, name in enumerate(expression.variables):
+                if f"_v{at}" in scope:
+                    check_usable(variables[at], name)
+            if isinstance(error, FormulaError):
+                raise
             raise FormulaError(f"Cannot evaluate '{expression.name}'. {_reason(error)}") from error
         self._check_defined(value)
         if value.kind == "number" and any(
@@ -189,16 +209,16 @@ class _Evaluation:
             result = result.data
         if np.ndim(result) not in (1, 2) or len(result) != self.nrows:
             raise FormulaError(f"'{name}' must give one value for each row, and does not.")
-        value = as_variable(result, name)
+        value = self.coded.get(id(result)) or as_variable(result, name)
         if value.values.ndim == 2 and value.values.shape[1] == 1:
             value = replace(value, values=value.values[:, 0])
         if not declared:
             return value
         self._check_defined(value)
-        value = value.as_factor()
-        if levels is None:
-            return replace(value, kind="category")
-        return Variable("category", value.recode(tuple(levels), name), tuple(levels))
+        if levels is not None:
+            return Variable("category", value.recode(tuple(levels), name), tuple(levels))
+        value = value.as_factor() if value.levels is None else value
+        return replace(value, kind="declared") if value.kind == "text" else value
 
     def _check_defined(self, value: Variable) -> None:
         if value.kind == "number":

@@ -1,15 +1,17 @@
 """Applying a learned design to new rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from invreg.core.arrays import Array
+from invreg.formula.dask_passes import is_dask
 from invreg.formula.errors import FormulaError, listing, nearest_column
+from invreg.formula.labels import Labels, label_rows, no_rows
 from invreg.formula.reading import as_array
-from invreg.formula.sample import Design, LocalSample, Sample
+from invreg.formula.sample import Design, LocalSample, RowFunction, Sample
 from invreg.formula.selection import Selection, drop_incomplete
 from invreg.formula.table import Table, common_rows
 
@@ -22,46 +24,45 @@ def map_rows(
     sample: Sample,
     new: Any,
     sides: Sequence[str],
-    function: Callable[[LocalSample], Array],
-    labels: Sequence[Any] | str | None,
+    function: RowFunction,
+    labels: Labels,
+    dtype: Any = float,
 ) -> Any:
     """Apply `function` to the complete rows of new data, and label the result like that data.
 
     `function` gives a matrix, with `labels` for its columns, or a vector, with `labels` for its
-    name. An incomplete row gets NaN. On a Dask frame this is lazy, and `function` is sent to the
-    workers. With `new` None, it is applied to the sample's own rows.
+    name. An incomplete row gets NaN. With `new` None, it is applied to the sample's own rows.
+    On a Dask frame this is lazy: `function` is sent to the workers, and must give a `dtype`.
     """
     if new is None:
-        own = sample.local("A result for each training row")
-        return _label(function(own), labels, own.index)
-    return map_table(sample.design, new, sides, function, labels)
+        return sample.map_own(function, labels, dtype)
+    apply = partial(_map_table, sample.design, sides, function, labels, dtype)
+    if not is_dask(new):
+        return apply(new)
+    meta, needed = apply(new._meta), sample.design.variables(sides)
+    used = new[[label for label in new.columns if str(label) in needed]]
+    return used.map_partitions(apply, meta=meta, enforce_metadata=False)
 
 
-def map_table(
+def _map_table(
     design: Design,
-    new: Any,
     sides: Sequence[str],
-    function: Callable[[LocalSample], Array],
-    labels: Sequence[Any] | str | None,
+    function: RowFunction,
+    labels: Labels,
+    dtype: Any,
+    new: Any,
 ) -> Any:
-    """Do `map_rows` for new data that is in memory."""
     table = _new_table(design, new, sides)
     selection = drop_incomplete(table, Selection(), design.variables(sides))
-    is_vector = labels is None or isinstance(labels, str)
-    values = np.empty((0,) if is_vector else (0, len(labels or ())))
-    if selection.count(table):
+    if not selection.count(table):
+        result = no_rows(labels, dtype, pd.RangeIndex(0))
+    else:
         values = function(LocalSample(design, table, selection))
-    if selection.positions is None:
-        return _label(values, labels, table.index)
-    result = _label(values, labels, selection.positions).reindex(pd.RangeIndex(table.nrows))
+        result = label_rows(values, labels, selection.positions)
+    if len(result) < table.nrows:
+        result = result.reindex(pd.RangeIndex(table.nrows))
     result.index = table.index
     return result
-
-
-def _label(values: Array, labels: Any, index: Any) -> Any:
-    if values.ndim == 1:
-        return pd.Series(values, index, name=labels, copy=False)
-    return pd.DataFrame(values, index, labels, copy=False)
 
 
 def _new_table(design: Design, new: Any, sides: Sequence[str]) -> Table:
@@ -77,7 +78,7 @@ def _new_table(design: Design, new: Any, sides: Sequence[str]) -> Table:
             unlabelled = True
         if unlabelled or design.sides[sides[0]].matrix:
             return _by_position(design, Arrays({sides[0]: new}))
-    table = Table.of(new)
+    table = Table.of(new, transient=True)
     for name in needed:
         if name not in table:
             raise FormulaError(
@@ -123,4 +124,4 @@ def _by_position(design: Design, arrays: Mapping[str, Any]) -> Table:
         else:
             by_place = array.iloc if isinstance(array, pd.DataFrame) else array
             columns.update({name: by_place[:, at] for at, name in enumerate(names)})
-    return Table(columns, list(columns), *common_rows(aligned), matrices)
+    return Table(columns, list(columns), *common_rows(aligned), matrices, transient=True)

@@ -1,6 +1,5 @@
 """The two ways into a model: a formula with its data, and arrays."""
 
-import re
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
@@ -10,11 +9,13 @@ import numpy as np
 import pandas as pd
 from patsy import EvalEnvironment
 
+from invreg.formula.dask_passes import Partitions, dask_subset, is_dask
+from invreg.formula.dask_sample import DaskSample
 from invreg.formula.errors import FormulaError, nearest_column
 from invreg.formula.expression import Expression
 from invreg.formula.sample import COMPACT, LocalSample, Sample, Terms, parse_terms, term_variables
 from invreg.formula.selection import select_rows
-from invreg.formula.syntax import operators
+from invreg.formula.syntax import has_dot, operators
 from invreg.formula.table import Table, common_rows
 
 
@@ -59,12 +60,14 @@ def read_formula(
     `vectors` are further sides: each a column's name, a value for every row, or None. The calls
     to ``partition`` in the side `partition_from` are moved to a side of their own, "partition".
     """
-    table = Table.of(data)
+    if is_dask(data):
+        data = dask_subset(data, subset, {"weights": weights, **(vectors or {})})
+    table = Table.of(data._meta if is_dask(data) else data)
     terms: dict[str, Terms] = {}
     for side, vector in (vectors or {}).items():
         if vector is not None:
             terms[side] = [_term(side, _column_name(side, vector, table))]
-    dotted = [side for side, text in sides.items() if _has_dot(text)]
+    dotted = [side for side, text in sides.items() if has_dot(text)]
     for side, text in sides.items():
         if side not in dotted:
             terms[side] = parse_terms(text, table, caller, list)
@@ -76,6 +79,8 @@ def read_formula(
             terms[side] = parse_terms(sides[side], table, caller, (taken + cut).copy)
     if partition_from is not None:
         terms[partition_from], terms[COMPACT] = _split_partitions(terms[partition_from])
+    if is_dask(data):
+        return DaskSample.learn(Partitions(data, weights, missing), terms)
     selection = select_rows(table, subset, weights, missing)
     return LocalSample.learn(table, selection, terms, missing=missing)
 
@@ -95,10 +100,6 @@ def _column_name(side: str, vector: Any, table: Table) -> str:
 def _term(side: str, column: str) -> tuple[Expression, ...]:
     """Make a term of a column. Groups are a factor even when they are numbered."""
     return (Expression(column, (column,), "C(_c0)" if side == "groups" else None),)
-
-
-def _has_dot(text: str) -> bool:
-    return "." in text and bool(re.search(r"(?<![\w.`)\]'\"])\.(?![\w.])", text))
 
 
 def _split_partitions(terms: Terms) -> tuple[Terms, Terms]:

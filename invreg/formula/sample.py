@@ -14,15 +14,18 @@ from invreg.core.checksum import Guard
 from invreg.core.columns import Columns, Piece
 from invreg.core.rows import LocalRows, Rows
 from invreg.core.saving import saved
-from invreg.formula.design import Coding, Side, code_terms
-from invreg.formula.evaluation import Factor, learn_factor
+from invreg.formula.design import Coding, Side, learn_side
+from invreg.formula.evaluation import Factor, learn_factor, settle_levels
 from invreg.formula.expression import Expression, compile_factor
+from invreg.formula.labels import Labels, label_rows
 from invreg.formula.selection import Selection, drop_incomplete, no_rows_error
 from invreg.formula.syntax import TermParser
 from invreg.formula.table import Table
 from invreg.formula.variables import Variable
 
 Terms = list[tuple[Expression, ...]]
+
+RowFunction = Callable[["LocalSample"], Array]
 
 COMPACT = "partition"
 """The side whose transforms are evaluated in their compact form."""
@@ -83,6 +86,11 @@ class Sample:
     def thin(self, limit: int, purpose: str) -> "LocalSample":
         """Return the rows for a picture: all if they are in memory, or else about `limit`."""
         return self.local(purpose)
+
+    def map_own(self, function: RowFunction, labels: Labels, dtype: Any = float) -> Any:
+        """Apply a function to the rows used, and label its result. On Dask this is lazy."""
+        own = self.local("A result for each training row")
+        return label_rows(function(own), labels, own.index)
 
     def rewrite(
         self,
@@ -154,30 +162,32 @@ class LocalSample(Sample):
             raise no_rows_error(table, selection, names)
         sample = LocalSample(Design({}, arguments or {}), table, selection, dict(values or {}))
         for name, terms in sides.items():
-            sample.sides[name] = terms if isinstance(terms, Side) else sample._learn(name, terms)
+            sample.sides[name] = (
+                terms if isinstance(terms, Side) else sample.learn_side(name, terms)
+            )
         return sample
 
-    def _learn(self, side: str, terms: Terms) -> Side:
-        places: dict[Expression, int] = {}
-        numbered = [tuple(places.setdefault(e, len(places)) for e in term) for term in terms]
-        factors, contrasts = [], []
-        for expression in places:
-            factor, contrast = self.learn_factor(expression, side == COMPACT)
-            factors.append(factor)
-            contrasts.append(contrast)
-        if len(factors) == 1 and (names := self.table.matrices.get(factors[0].expression.name)):
-            return Side(tuple(factors), (Coding((0,), (((0, None),),), names),), matrix=True)
-        return code_terms(numbered, factors, contrasts)
+    def learn_side(self, name: str, terms: Terms) -> Side:
+        """Learn one side from these rows."""
 
-    def learn_factor(self, expression: Expression, compact: bool = False) -> tuple[Factor, Any]:
-        """Learn one factor from these rows. Return it with the contrast that it asks for."""
+        def learn(expression: Expression) -> tuple[Factor, Any]:
+            factor, value, contrast = self.learn_factor(expression, name == COMPACT)
+            if value is not None:
+                factor, self._values[factor] = settle_levels(factor, value)
+            return factor, contrast
+
+        if len(terms) == 1 and (names := self.table.matrices.get(terms[0][0].name)):
+            coding = Coding((0,), (((0, None),),), names)
+            return Side((learn(terms[0][0])[0],), (coding,), matrix=True)
+        return learn_side(terms, learn)
+
+    def learn_factor(
+        self, expression: Expression, compact: bool = False
+    ) -> tuple[Factor, Variable | None, Any]:
+        """Return a factor, its values unless it is a bare numeric column, and its contrast."""
         if (numbers := self._bare_numbers(expression)) is not None:
-            return Factor(expression, numbers.shape[1] if numbers.ndim == 2 else 1), None
-        inputs = self._inputs(expression)
-        factor, self._values[factor], contrast = learn_factor(
-            expression, inputs, self._describe, compact
-        )
-        return factor, contrast
+            return Factor(expression, numbers.shape[1] if numbers.ndim == 2 else 1), None, None
+        return learn_factor(expression, self._inputs(expression), self._describe, compact)
 
     def _bare_numbers(self, expression: Expression) -> Array | None:
         """Return the whole column, if it can be used as it stands, with no evaluation or copy."""

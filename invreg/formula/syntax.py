@@ -56,6 +56,11 @@ def operators(text: str) -> set[str]:
     return {operator for operator, _ in _split(text, _OPERATORS) if operator}
 
 
+def has_dot(text: str) -> bool:
+    """Whether ``.`` stands on its own, for all the other columns."""
+    return "." in text and bool(re.search(r"(?<![\w.)\]])\.(?![\w.])", re.sub(QUOTED, "x", text)))
+
+
 def _inside(text: str, opening: str) -> str | None:
     """Return what the brackets hold, if `text` is `opening`, something, and its closing."""
     if not (text.startswith(opening) and text.endswith(")")):
@@ -81,12 +86,21 @@ class TermParser(Generic[F]):
     def terms(self, text: str) -> list[tuple[F, ...]]:
         """Return the terms in the order typed, each as its factors."""
         terms: dict[frozenset[F], tuple[F, ...]] = {}
+        previous = "0"
         for sign, summand in _split(text.strip(), {"+", "-"}):
             if not summand and not sign:
                 continue
             if summand in ("0", "1"):
                 continue
-            for term in self._product(summand, text):
+            found = self._product(summand, text)
+            absent = not any(frozenset(term) in terms for term in found)
+            if sign == "-" and absent and not has_dot(text):
+                raise FormulaError(
+                    f"In a formula, '-' takes a term out, and {summand!r} is not among the terms "
+                    f"before it. For a difference, use I(), as in I({previous} - {summand})."
+                )
+            previous = summand
+            for term in found:
                 if sign == "-":
                     terms.pop(frozenset(term), None)
                 else:

@@ -21,7 +21,8 @@ class Table:
     """Named columns of equal length, each read on first use.
 
     `matrices` gives the names of the columns of those entries that are two-dimensional. Such a
-    column can be asked for by its own name too.
+    column can be asked for by its own name too. A `transient` table is used once, straight away,
+    and so needs neither copies nor guards.
     """
 
     def __init__(
@@ -31,8 +32,9 @@ class Table:
         nrows: int,
         index: Any = None,
         matrices: dict[str, tuple[str, ...]] | None = None,
+        transient: bool = False,
     ) -> None:
-        self.source, self.nrows, self._index = source, nrows, index
+        self.source, self.nrows, self._index, self.transient = source, nrows, index, transient
         self.labels = {str(label): label for label in labels}
         self.repeated = set()
         if len(self.labels) < len(labels):
@@ -47,7 +49,7 @@ class Table:
         }
 
     @staticmethod
-    def of(data: Any) -> "Table":
+    def of(data: Any, transient: bool = False) -> "Table":
         """Wrap a pandas, Polars or Arrow table, a structured array, or a dict of columns."""
         if isinstance(data, pd.Series):
             data = data.to_frame().T.infer_objects()
@@ -55,16 +57,16 @@ class Table:
             data = pd.DataFrame(data)
         if isinstance(data, pd.DataFrame):
             nrows, ncols = data.shape
-            data = data.copy(deep=nrows * ncols <= COPY_LIMIT)
-            return Table(data, data.columns.tolist(), nrows, data.index)
+            data = data if transient else data.copy(deep=nrows * ncols <= COPY_LIMIT)
+            return Table(data, data.columns.tolist(), nrows, data.index, transient=transient)
         if isinstance(data, Mapping):
             if not any(np.ndim(column) for column in data.values()):
                 data = {label: [value] for label, value in data.items()}
             columns = {label: column for label, column in data.items() if np.ndim(column)}
-            return Table(columns, list(columns), *common_rows(columns))
+            return Table(columns, list(columns), *common_rows(columns), transient=transient)
         if hasattr(data, "to_pandas"):
             names = data.column_names if hasattr(data, "column_names") else data.columns
-            return Table(data, list(names), len(data))
+            return Table(data, list(names), len(data), transient=transient)
         raise TypeError(
             "The data must be a pandas, Polars, Arrow or Dask table, or a dict of columns, not "
             f"{type(data).__name__}."
@@ -104,7 +106,8 @@ class Table:
         if variable.kind == "number":
             if self.borrow:
                 digest, finite = checksum(variable.values)
-                self.guards[name] = Guard(name, variable.values, digest)
+                if not self.transient:
+                    self.guards[name] = Guard(name, variable.values, digest)
             else:
                 variable = replace(variable, values=variable.values.copy(order="K"))
                 finite = bool(np.isfinite(variable.values).all())

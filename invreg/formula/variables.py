@@ -1,6 +1,7 @@
 """A column of any dtype as plain numbers, or as integer codes with their levels."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any
@@ -22,8 +23,9 @@ _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 class Variable:
     """The values of a column or an expression.
 
-    The kind is "number", or one of "logical", "text", "category" and "ordered", whose values are
-    codes into `levels` with -1 for missing, or "other", for dates and the like.
+    The kind is "number", or "other" for dates and the like, or one whose values are codes into
+    `levels`, with -1 for missing. Of those, "category" and "ordered" keep the user's order of the
+    levels, while "logical", "text" and "declared" (by ``C``) have them sorted.
     """
 
     kind: str
@@ -60,7 +62,7 @@ class Variable:
     def as_factor(self) -> "Variable":
         """Treat each distinct value as a level, and drop the levels that do not occur."""
         if self.levels is None:
-            return _factorize(self.values, "category")
+            return _factorize(self.values, "declared")
         used = np.bincount(self.values, minlength=len(self.levels)) > 0
         if used.all():
             return self
@@ -127,7 +129,7 @@ def _from_series(series: Any, name: str) -> Variable:
     if content == "boolean":
         codes = np.nan_to_num(series.to_numpy(dtype=float, na_value=np.nan), nan=-1)
         return Variable("logical", codes.astype(np.int8), (False, True))
-    if content == "integer" and not series.hasnans and (abs(series) < 2**63).all():
+    if content == "integer" and not series.hasnans and (series.astype(float).abs() < 2.0**63).all():
         return Variable("number", series.to_numpy(dtype=np.int64))
     if content in _NUMBERS:
         single = getattr(dtype, "itemsize", 8) == 4 and dtype.kind == "f"
@@ -164,6 +166,21 @@ def _factorize(values: Any, kind: str) -> Variable:
         order = sorted(range(len(levels)), key=lambda code: repr(levels[code]))
     ranks = np.append(np.argsort(order), -1).astype(np.int32)
     return Variable(kind, ranks[codes], tuple(levels[code] for code in order))
+
+
+def concatenate(parts: Sequence[Variable], name: str) -> Variable:
+    """Join the complete rows of one column from several partitions."""
+    kind = parts[0].kind
+    if any(part.kind != kind for part in parts):
+        raise FormulaError(f"'{name}' has different types in different partitions. Use .astype().")
+    if kind == "other":
+        return Variable(kind, pd.concat([pd.Series(part.values) for part in parts]).array)
+    if parts[0].levels is None:
+        return Variable(kind, np.concatenate([part.values for part in parts]))
+    levels = tuple({level: 0 for part in parts for level in part.levels or ()})
+    if kind not in ("category", "ordered"):
+        levels = _factorize(pd.Series(levels, dtype=object), kind).levels or ()
+    return Variable(kind, np.concatenate([part.recode(levels, name) for part in parts]), levels)
 
 
 def check_usable(variable: Variable, name: str, written: str | None = None) -> None:

@@ -209,6 +209,11 @@ class Reduction(Saveable):
         vars(self).clear()
         vars(self).update(state, model=state["model"].without_data())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not isinstance(self.model.sample, LocalSample):
+            self.summary()  # Rows on Dask are not saved, so what it needs of them must be.
+        return super().__reduce__()
+
     def summary(self) -> Any:
         raise NotImplementedError
 

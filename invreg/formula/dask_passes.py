@@ -1,0 +1,164 @@
+"""Passes over the partitions of a Dask frame. Each partition runs the in-memory code."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.extras import require
+from invreg.core.rows import Block, LocalRows, Rows, add, merge_pairwise
+from invreg.formula.sample import Design, LocalSample
+from invreg.formula.selection import drop_incomplete, select_rows
+from invreg.formula.table import Table
+
+T = TypeVar("T")
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "map_partitions")
+
+
+def dask_subset(frame: Any, subset: Any, vectors: Mapping[str, Any]) -> Any:
+    """Apply `subset`, and refuse what has a value for each row but lies outside the frame."""
+    for name, vector in vectors.items():
+        if vector is not None and not isinstance(vector, str):
+            raise TypeError(f"With a Dask frame, {name}= must be the name of one of its columns.")
+    if subset is None:
+        return frame
+    if not is_dask(subset) or subset.dtype.kind != "b":
+        raise TypeError("With a Dask frame, subset must be a Dask mask, such as data['x'] > 0.")
+    return frame[subset]
+
+
+def not_on_dask(purpose: str) -> ValueError:
+    return ValueError(
+        f"{purpose} needs all the rows in memory, and cannot run on a Dask frame. Fit on "
+        "data.compute() if that fits, or on data.sample(frac=...).compute()."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Makes a sample of one partition. This is what the workers are sent."""
+
+    design: Design
+    names: tuple[str, ...]
+    """The columns in which a missing value drops the row."""
+    weights: str | None
+    missing: str
+    mean_weight: float | None = None
+    """None where the weights are equal, and so serve only to drop rows."""
+
+    def select(self, partition: Any) -> LocalSample:
+        """Return the rows in use, with their weights as given."""
+        table = Table.of(partition, transient=True)
+        selection = select_rows(table, None, self.weights, self.missing)
+        selection = drop_incomplete(table, selection, self.names, self.missing)
+        return LocalSample(self.design, table, selection, mean_weight=1.0)
+
+    def fingerprint(self, sample: LocalSample) -> int:
+        """A checksum that ignores the order of the rows, which Dask does not always keep."""
+        total = sample.nobs
+        for place, name in enumerate(self.names):
+            values = sample.table.read(name, sample.selection.positions).values
+            if isinstance(values, np.ndarray):
+                bits = values.view(f"u{values.itemsize}")
+                total += (2 * place + 1) * int(bits.sum(dtype=np.uint64))
+        return total
+
+    def apply(self, function: Callable[[LocalSample], T], expected: int, partition: Any) -> T:
+        sample = self.select(partition)
+        if self.fingerprint(sample) != expected:
+            raise RuntimeError(
+                "The Dask frame no longer holds the rows that the model was built on. If its "
+                "files have changed, fit again; if it is drawn at random, persist it first."
+            )
+        selection = sample.selection
+        if self.mean_weight is None:
+            selection = replace(selection, weights=None)
+        return function(LocalSample(self.design, sample.table, selection, None, self.mean_weight))
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions:
+    """A Dask frame, and how its rows are selected."""
+
+    frame: Any
+    weights: str | None
+    missing: str
+
+    def delayed(self, names: Sequence[str]) -> list[Any]:
+        """Return a task for each partition, which reads only the columns named and the weights."""
+        wanted = {*names, self.weights}
+        return list(self.frame[[c for c in self.frame.columns if str(c) in wanted]].to_delayed())
+
+
+def submit(function: Callable[..., Any], *tasks: Any) -> Any:
+    """Add a step to the graph, without letting Dask look inside the function."""
+    return require("dask", "dask").delayed(function, traverse=False)(*tasks)
+
+
+def compute(tasks: Sequence[Any]) -> list[Any]:
+    """Run tasks on whichever scheduler the user has set."""
+    return list(require("dask", "dask").compute(*tasks))
+
+
+class DaskRows(Rows):
+    """A model's rows, built afresh from each partition in every pass.
+
+    `tasks` maps a function of a partition's sample to a task for each non-empty partition.
+    """
+
+    def __init__(
+        self,
+        tasks: Callable[[Callable[[LocalSample], Any]], list[Any]],
+        build: Callable[[LocalSample], LocalRows],
+        nobs: int,
+    ) -> None:
+        self._tasks, self._build, self.nobs = tasks, build, nobs
+
+    @cached_property
+    def _layout(self) -> Any:
+        return compute(self._tasks(partial(_layout, self._build))[:1])[0]
+
+    @property
+    def n_groups(self) -> int:  # type: ignore[override]
+        return int(self._layout[0])
+
+    @property
+    def resolution(self) -> Array:
+        return np.asarray(self._layout[1])
+
+    def centre(self) -> Array:
+        return np.asarray(self._layout[2])
+
+    def reduce(
+        self,
+        function: Callable[[Block], T],
+        merge: Callable[[T, T], T] = add,
+        origin: Array | None = None,
+    ) -> T:
+        leaves = self._tasks(partial(_reduce, self._build, function, merge, origin))
+        result: T = compute([merge_pairwise(leaves, partial(submit, merge))])[0]
+        return result
+
+    def local(self, purpose: str) -> LocalRows:
+        raise not_on_dask(purpose)
+
+
+def _layout(build: Callable[[LocalSample], LocalRows], sample: LocalSample) -> Any:
+    rows = build(sample)
+    return rows.n_groups, rows.resolution, rows.centre()
+
+
+def _reduce(
+    build: Callable[[LocalSample], LocalRows],
+    function: Callable[[Block], T],
+    merge: Callable[[T, T], T],
+    origin: Array | None,
+    sample: LocalSample,
+) -> T:
+    return build(sample).reduce(function, merge, origin)

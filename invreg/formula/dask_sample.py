@@ -1,0 +1,270 @@
+"""A sample whose rows stay in the partitions of a Dask frame.
+
+One pass, the survey, counts the complete rows, finds the levels of the factors, and brings the
+response's columns to the driver, which learns cut points and knots from them. The predictors
+never leave the workers.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.extras import require
+from invreg.core.limits import MAX_LEVELS
+from invreg.core.rows import LocalRows, Rows
+from invreg.core.saving import saved
+from invreg.formula.dask_passes import DaskRows, Partitions, Reader, compute, not_on_dask, submit
+from invreg.formula.design import Side, learn_side
+from invreg.formula.errors import FormulaError
+from invreg.formula.evaluation import Factor, learn_factor, settle_levels
+from invreg.formula.expression import Expression
+from invreg.formula.labels import Labels, label_rows, no_rows
+from invreg.formula.sample import (
+    COMPACT,
+    Design,
+    LocalSample,
+    RowFunction,
+    Sample,
+    Terms,
+    rewritten_sides,
+    term_variables,
+)
+from invreg.formula.selection import Selection, select_rows
+from invreg.formula.table import Table
+from invreg.formula.variables import Variable, concatenate
+
+HELD = ("response", "basis", "groups", COMPACT)
+"""The sides whose columns the driver holds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Extract:
+    """Some columns of some rows, on their way to the driver."""
+
+    variables: dict[str, Variable]
+    weights: Array | None
+
+    @staticmethod
+    def of(sample: LocalSample, names: Sequence[str], rows: Any) -> "Extract":
+        """`rows` is an array, so that what is taken is a copy and frees the partition."""
+        positions, weights = sample.selection.locate(rows), sample.selection.weights
+        variables = {name: sample.table.read(name, positions) for name in names}
+        return Extract(variables, None if weights is None else weights[rows])
+
+
+def _assemble(design: Design, extracts: Sequence[Extract], nobs: int) -> LocalSample:
+    first = extracts[0]
+    variables = {k: concatenate([e.variables[k] for e in extracts], k) for k in first.variables}
+    weights = None
+    if first.weights is not None:
+        weights = np.concatenate([np.asarray(extract.weights) for extract in extracts])
+    table = _GatheredTable(variables, list(variables), nobs, transient=True)
+    return LocalSample(design, table, Selection(None, weights))
+
+
+class _GatheredTable(Table):
+    def describe_rows(self, positions: Array) -> str:
+        return super().describe_rows(positions) + " (counting the complete rows from 0)"
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What one partition reports."""
+
+    counts: tuple[int, int, int]
+    fingerprint: int
+    held: Extract
+    factors: list[tuple[Factor, Variable | None, bool]]
+    """Each with the levels that occur, and whether it asks for a contrast."""
+
+
+def _survey(
+    reader: Reader, held: list[str], expressions: list[Expression], partition: Any
+) -> Survey:
+    sample = reader.select(partition)
+    factors = []
+    for expression in expressions if sample.nobs else ():
+        factor, value, contrast = sample.learn_factor(expression)
+        if factor.state:
+            half = sample.take(np.arange((sample.nobs + 1) // 2))
+            _check_by_row([factor, half.learn_factor(expression)[0]])
+        if value is not None and value.levels is not None:
+            value = replace(value, values=np.unique(value.values))
+            if len(value.values) > MAX_LEVELS:
+                settle_levels(factor, value)
+        else:
+            value = None
+        factors.append((factor, value, contrast is not None))
+    counts = (sample.nobs, sample.n_missing, sample.n_zero_weight)
+    extract = Extract.of(sample, held, np.arange(sample.nobs))
+    return Survey(counts, reader.fingerprint(sample), extract, factors)
+
+
+def _check_by_row(versions: Sequence[Factor]) -> None:
+    """Refuse a factor whose value in a row depends on which other rows it was evaluated with."""
+    states = {_flatten(factor.state) for factor in versions}
+    if len(states) > 1 or any(factor.digest is not None for factor in versions):
+        raise FormulaError(
+            f"'{versions[0].expression.name}' depends on whole columns, and on Dask such a term "
+            "must work row by row. Compute it as a column of the frame, or give its constants: "
+            "I(x - 2.5), poly(x, 2, raw=True), or bs() with its knots and bounds."
+        )
+
+
+def _flatten(state: Any) -> str:
+    if isinstance(state, dict):
+        return repr({key: _flatten(value) for key, value in state.items()})
+    return repr(state.tolist() if isinstance(state, np.ndarray) else state)
+
+
+@saved("sample on dask")
+class DaskSample(Sample):
+    """A sample on Dask. It is saved without its rows."""
+
+    def __init__(
+        self,
+        partitions: Partitions,
+        reader: Reader,
+        fingerprints: dict[int, int],
+        driver: LocalSample,
+        dropped: tuple[int, int],
+    ) -> None:
+        super().__init__(reader.design, (driver.nobs, *dropped), driver.weighted)
+        self.partitions, self.reader, self.driver = partitions, reader, driver
+        self.fingerprints = fingerprints
+        """By the number of each partition that has rows in use."""
+        self._parts = partitions.delayed(reader.names)
+
+    @staticmethod
+    def learn(
+        partitions: Partitions, sides: Mapping[str, Terms | Side], names: Sequence[str] = ()
+    ) -> "DaskSample":
+        """Survey the partitions. A missing value in the columns `names` drops a row too."""
+        empty = Table.of(partitions.frame._meta)
+        select_rows(empty, None, partitions.weights, partitions.missing)  # checks both options
+        columns = {name: _variables(side) for name, side in sides.items()}
+        names = tuple(dict.fromkeys([*names, *(v for found in columns.values() for v in found)]))
+        held = list({v: 0 for name, found in columns.items() if name in HELD for v in found})
+        fresh = [s for name, s in sides.items() if name not in HELD and not isinstance(s, Side)]
+        expressions = list({e: 0 for terms in fresh for term in terms for e in term})
+        reader = Reader(Design({}, {}), names, partitions.weights, partitions.missing)
+        survey = partial(_survey, reader, held, expressions)
+        surveys = compute([submit(survey, part) for part in partitions.delayed(names)])
+        nobs, n_missing, n_zero_weight = map(int, np.sum([s.counts for s in surveys], axis=0))
+        if not nobs:
+            raise ValueError(
+                f"No rows are left to fit: {n_missing:,} have missing values, and "
+                f"{n_zero_weight:,} have zero weight."
+            )
+        fingerprints = {at: s.fingerprint for at, s in enumerate(surveys) if s.counts[0]}
+        surveys = [surveys[at] for at in fingerprints]
+        driver = _assemble(reader.design, [s.held for s in surveys], nobs)
+        reports = dict(
+            zip(expressions, zip(*(s.factors for s in surveys), strict=True), strict=True)
+        )
+        del surveys
+        for name, side in sides.items():
+            if not isinstance(side, Side):
+                if name in HELD:
+                    side = _learn_held(driver, name, side)
+                else:
+                    side = learn_side(side, lambda e: _merge_reports(reports[e], empty))
+            reader.design.sides[name] = side
+        if driver.weighted:
+            reader = replace(reader, mean_weight=np.asarray(driver.selection.weights).mean())
+        return DaskSample(partitions, reader, fingerprints, driver, (n_missing, n_zero_weight))
+
+    def _tasks(self, function: Callable[[LocalSample], Any]) -> list[Any]:
+        return [
+            submit(partial(self.reader.apply, function, fingerprint), self._parts[at])
+            for at, fingerprint in self.fingerprints.items()
+        ]
+
+    def local(self, purpose: str) -> LocalSample:
+        raise not_on_dask(purpose)
+
+    def held(self, purpose: str) -> LocalSample:
+        return self.driver
+
+    def rows(self, build: Callable[[LocalSample], LocalRows], purpose: str) -> Rows:
+        return DaskRows(self._tasks, build, self.nobs)
+
+    def thin(self, limit: int, purpose: str) -> LocalSample:
+        draw = partial(_draw, self.reader.names, min(1, limit / self.nobs))
+        extracts = compute(self._tasks(draw))
+        nobs = sum(len(extract.variables[self.reader.names[0]].values) for extract in extracts)
+        return _assemble(self.design, extracts, nobs)
+
+    def map_own(self, function: RowFunction, labels: Labels, dtype: Any = float) -> Any:
+        tasks = self._tasks(partial(_label_own, function, labels))
+        meta = no_rows(labels, dtype, self.partitions.frame._meta.index)
+        return require("dask.dataframe", "dask").from_delayed(tasks, meta, verify_meta=False)
+
+    def rewrite(
+        self,
+        sides: Mapping[str, str | None],
+        purpose: str,
+        caller: Mapping[str, Any] | None = None,
+    ) -> Sample:
+        merged = rewritten_sides(self.design, Table.of(self.partitions.frame._meta), sides, caller)
+        fresh = {name: side for name, side in merged.items() if not isinstance(side, Side)}
+        if set(fresh) <= set(HELD) and all(
+            v in self.driver.table for v in term_variables(fresh.values())
+        ):
+            design = Design({k: v for k, v in merged.items() if isinstance(v, Side)}, {})
+            driver = LocalSample(design, self.driver.table, self.driver.selection)
+            design.sides.update({k: _learn_held(driver, k, terms) for k, terms in fresh.items()})
+            reader, dropped = (
+                replace(self.reader, design=design),
+                (self.n_missing, self.n_zero_weight),
+            )
+            return DaskSample(self.partitions, reader, self.fingerprints, driver, dropped)
+        sample = self.learn(self.partitions, merged, self.reader.names)
+        if sample.nobs != self.nobs:
+            raise ValueError(
+                f"{purpose} needs columns that are missing in {self.nobs - sample.nobs:,} of the "
+                "rows that the fit used. Drop those rows from the data and fit again."
+            )
+        return sample
+
+    _from_state = Sample
+
+
+def _variables(side: Terms | Side) -> list[str]:
+    return side.variables if isinstance(side, Side) else term_variables([side])
+
+
+def _learn_held(driver: LocalSample, name: str, terms: Terms) -> Side:
+    # A sample of its own, so that the driver does not go on holding a whole basis.
+    side = LocalSample(driver.design, driver.table, Selection()).learn_side(name, terms)
+    for factor in side.factors:
+        _check_by_row([factor])
+    return side
+
+
+def _merge_reports(
+    reports: Sequence[tuple[Factor, Variable | None, bool]], empty: Table
+) -> tuple[Factor, Any]:
+    _check_by_row([report[0] for report in reports])
+    factor, _, has_contrast = reports[0]
+    expression, contrast = factor.expression, None
+    values = [report[1] or Variable("number", np.empty(0)) for report in reports]
+    factor = settle_levels(factor, concatenate(values, expression.name))[0]
+    if has_contrast:  # patsy's contrasts cannot be pickled, so the driver makes its own
+        inputs = [empty.variable(name) for name in expression.variables]
+        contrast = learn_factor(expression, inputs, str)[2]
+    return factor, contrast
+
+
+def _draw(names: Sequence[str], share: float, sample: LocalSample) -> Extract:
+    generator = np.random.default_rng(sample.nobs)
+    rows = generator.choice(sample.nobs, int(np.ceil(share * sample.nobs)), replace=False)
+    return Extract.of(sample, names, np.sort(rows))
+
+
+def _label_own(function: RowFunction, labels: Labels, sample: LocalSample) -> Any:
+    return label_rows(function(sample), labels, sample.index)
