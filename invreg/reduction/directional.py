@@ -1,0 +1,102 @@
+"""Directional regression (Li and Wang)."""
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.saving import saved
+from invreg.reduction.second_moment import (
+    SecondMomentModel,
+    SecondMomentResults,
+    SliceMoments,
+    block_sums,
+)
+
+
+@saved("directional regression")
+class DirectionalRegression(SecondMomentModel):
+    """Directional regression: how the difference of two rows depends on their two slices.
+
+    It combines the slices' means and covariances, and so finds both trends and symmetric
+    dependence. It is the first second-moment method to try.
+
+    Parameters
+    ----------
+    endog : array_like
+        The response: numeric, categorical, or a column for each of several.
+    exog : array_like
+        The predictors, a row for each case.
+    n_slices : int or sequence of int, optional
+        The number of slices. The default is 5, or fewer where a slice would have under 20 rows
+        or under two for each predictor. A categorical response has a slice for each class.
+    slicing : {"quantile", "arc"}, default "quantile"
+        Cut by average ranks, or by the rule of Arc and R's ``dr.slices.arc``.
+    weights : array_like, optional
+        Case weights. Their scale does not matter, and a zero drops the row.
+    missing : {"drop", "raise"}, default "drop"
+        What to do with incomplete rows.
+
+    Examples
+    --------
+    >>> import invreg, numpy as np
+    >>> x = np.random.default_rng(0).normal(size=(1000, 4))
+    >>> invreg.DirectionalRegression(x[:, 0] + x[:, 1] ** 2, x).fit().dimension
+    2
+    """
+
+    title = "Directional Regression"
+
+    @staticmethod
+    def kernel(moments: SliceMoments) -> Array:
+        """Return the average over pairs of slices of (2I - E (z - z̃)(z - z̃)')², multiplied out."""
+        between, gaps = _parts(moments)
+        total = np.trace(between, axis1=-2, axis2=-1)[..., None, None]
+        kernel: Array = 2 * (moments.average(gaps @ gaps) + between @ between + total * between)
+        return kernel
+
+    def fit(self) -> "DirectionalRegressionResults":
+        """Estimate the directions.
+
+        Returns
+        -------
+        DirectionalRegressionResults
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> invreg.DirectionalRegression.from_formula("M ~ L + W + S", shells).fit()
+        <DirectionalRegressionResults: 3 predictors, 200 rows>
+        """
+        return DirectionalRegressionResults(*self._decompose())
+
+
+@saved("directional regression results")
+class DirectionalRegressionResults(SecondMomentResults):
+    """The results of directional regression.
+
+    Its statistic is n / 4 times the trace of the kernel of the trailing variates, after the
+    covariance of their slice means has been corrected for chance.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.DirectionalRegression.from_formula("M ~ L + W + S", shells).fit()
+    >>> res.slice_sizes.size, res.dimension_test().shape
+    (5, (3, 3))
+    """
+
+    def _statistics(self, moments: SliceMoments, members: Array, sizes: Array) -> Array:
+        between, gaps = _parts(moments)
+        chance = ((1 - moments.shares) / sizes)[:, None, None]
+        between = between - moments.average(chance * (gaps + np.eye(len(between))))
+        total = np.maximum(members @ between.diagonal(), 0)
+        squares = block_sums(moments.average(gaps**2) + between**2, members)
+        statistics: Array = self.nobs / 2 * (squares + total**2)
+        return statistics
+
+
+def _parts(moments: SliceMoments) -> tuple[Array, Array]:
+    """Return the covariance matrix of the slices' means, and each slice's E zz' - I."""
+    outer = moments.means[..., :, None] * moments.means[..., None, :]
+    return moments.average(outer), moments.covariances + outer - np.eye(outer.shape[-1])

@@ -1,0 +1,97 @@
+"""Sliced average variance estimation (Cook and Weisberg)."""
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.saving import saved
+from invreg.reduction.second_moment import (
+    SecondMomentModel,
+    SecondMomentResults,
+    SliceMoments,
+    block_sums,
+)
+
+
+@saved("sliced average variance")
+class SlicedAverageVariance(SecondMomentModel):
+    """Sliced average variance estimation (SAVE): the directions in which slices' spreads differ.
+
+    It finds symmetric dependence, such as y = x₁², to which the slices' means are blind. It needs
+    many more rows than they do to find a plain trend.
+
+    Parameters
+    ----------
+    endog : array_like
+        The response: numeric, categorical, or a column for each of several.
+    exog : array_like
+        The predictors, a row for each case.
+    n_slices : int or sequence of int, optional
+        The number of slices. The default is 5, or fewer where a slice would have under 20 rows
+        or under two for each predictor. A categorical response has a slice for each class.
+    slicing : {"quantile", "arc"}, default "quantile"
+        Cut by average ranks, or by the rule of Arc and R's ``dr.slices.arc``.
+    weights : array_like, optional
+        Case weights. Their scale does not matter, and a zero drops the row.
+    missing : {"drop", "raise"}, default "drop"
+        What to do with incomplete rows.
+
+    Examples
+    --------
+    >>> import invreg, numpy as np
+    >>> x = np.random.default_rng(0).normal(size=(500, 3))
+    >>> res = invreg.SlicedAverageVariance(x[:, 1] ** 2, x).fit()
+    >>> res.directions(1).round(1).abs()["dir1"].tolist()
+    [0.0, 1.0, 0.0]
+    """
+
+    title = "Sliced Average Variance Estimation"
+
+    @staticmethod
+    def kernel(moments: SliceMoments) -> Array:
+        """Return the average of (I - a slice's covariance matrix)²."""
+        gaps = _gaps(moments)
+        return moments.average(gaps @ gaps)
+
+    def fit(self) -> "SlicedAverageVarianceResults":
+        """Estimate the directions.
+
+        Returns
+        -------
+        SlicedAverageVarianceResults
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> invreg.SlicedAverageVariance.from_formula("M ~ L + W + S", shells).fit()
+        <SlicedAverageVarianceResults: 3 predictors, 200 rows>
+        """
+        return SlicedAverageVarianceResults(*self._decompose())
+
+
+@saved("sliced average variance results")
+class SlicedAverageVarianceResults(SecondMomentResults):
+    """The results of SAVE. Its classical test is that of Shao, Cook and Weisberg.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.SlicedAverageVariance.from_formula("M ~ L + W + S", shells).fit()
+    >>> res.dimension_test("chi2")["df"].tolist()
+    [24, 12, 4]
+    """
+
+    def _statistics(self, moments: SliceMoments, members: Array, sizes: Array) -> Array:
+        return self.nobs / 2 * block_sums(moments.average(_gaps(moments) ** 2), members)
+
+    def _shrinkage(self, sizes: Array) -> float:
+        # The first-order effect, for normal variates, of centring each slice at its own mean.
+        shares = self.moments.shares
+        factors = 1 - (1 - 3 * shares) / np.maximum(sizes, 2)
+        return float(np.average(factors, weights=1 - shares))
+
+
+def _gaps(moments: SliceMoments) -> Array:
+    gaps: Array = np.eye(moments.means.shape[-1]) - moments.covariances
+    return gaps

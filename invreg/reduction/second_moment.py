@@ -1,0 +1,246 @@
+"""What SAVE and directional regression share: the slices' covariance matrices, and their tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from invreg.core.arrays import Array, read_only
+from invreg.core.chisquare import scaled_chi2
+from invreg.core.rows import Block
+from invreg.core.saving import saved
+from invreg.formula.reading import caller_names
+from invreg.reduction.base import Subspace
+from invreg.reduction.forward import SlicedModel
+from invreg.reduction.products import Products, runs, trailing
+from invreg.reduction.results import ReductionResults
+
+_MOST_SLICES = 5
+_FEWEST_ROWS = 5
+
+
+@saved("slice moments")
+@dataclass(frozen=True, eq=False)
+class SliceMoments:
+    """The slices' moments of some whitened variates. A batch of fits adds leading axes."""
+
+    shares: Array
+    """Each slice's share of the weight."""
+    means: Array
+    covariances: Array
+
+    def of(self, combinations: Array) -> "SliceMoments":
+        """Return the moments of ``variates @ combinations``."""
+        covariances = combinations.T @ self.covariances @ combinations
+        return SliceMoments(self.shares, self.means @ combinations, covariances)
+
+    def average(self, matrices: Array) -> Array:
+        """Average a matrix for each slice."""
+        average: Array = np.einsum("...h,...hjk->...jk", self.shares, matrices)
+        return average
+
+
+class SecondMomentModel(SlicedModel):
+    """A sliced model whose subclass supplies a `kernel` of the slices' moments."""
+
+    needs_group_covariances = True
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        n_slices: int | Sequence[int] | None = None,
+        slicing: str = "quantile",
+        weights: Any = None,
+        missing: str = "drop",
+    ) -> None:
+        self._read_arrays(endog, exog, weights, missing, n_slices=n_slices, slicing=slicing)
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        subset: Any = None,
+        *,
+        n_slices: int | Sequence[int] | None = None,
+        slicing: str = "quantile",
+        weights: Any = None,
+        missing: str = "drop",
+        eval_env: Any = 0,
+    ) -> Self:
+        """Build the model from a formula.
+
+        Parameters
+        ----------
+        formula : str
+            ``response ~ predictors``.
+        data : DataFrame
+            A pandas, Polars, Arrow or Dask table.
+        subset : array_like, optional
+            A mask, or index labels, of the rows to use.
+        n_slices, slicing, weights, missing
+            As for the class. `weights` may name a column.
+        eval_env : int or dict, default 0
+            Where the formula's other names are found: so many frames above the caller.
+
+        Returns
+        -------
+        model
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> model = invreg.SlicedAverageVariance.from_formula("M ~ .", shells, n_slices=4)
+        >>> len(model.fit().slice_sizes)
+        4
+        """
+        options = {"n_slices": n_slices, "slicing": slicing}
+        caller = caller_names(eval_env)
+        return cls._read_formula(formula, data, caller, subset, weights, missing, **options)
+
+    @staticmethod
+    def kernel(moments: SliceMoments) -> Array:
+        """Return the matrix whose eigenvectors are the directions, for one fit or a batch."""
+        raise NotImplementedError
+
+    def _default_slices(self) -> int:
+        rows_each = max(20, 2 * len(self.predictor_names))
+        return min(_MOST_SLICES, max(2, self.sample.nobs // rows_each))
+
+    def _decompose(self) -> tuple[Self, Subspace, SliceMoments, Array]:
+        """Return the fields of the results."""
+        model = self._with_usable_slices()
+        compressed, predictors = model.compressed, model.whiten()
+        total = compressed.weights.sum()
+        whitener = predictors.whitener * np.sqrt(total)
+        means = (compressed.means - compressed.mean) @ whitener
+        covariances = compressed.group_covariances(whitener)
+        moments = SliceMoments(compressed.weights / total, means, covariances)
+        values, rotation = np.linalg.eigh(self.kernel(moments))
+        values, rotation = np.maximum(values[::-1], 0), rotation[:, ::-1]
+        subspace = Subspace.rotate(compressed, predictors, rotation, values)
+        rotation = rotation * np.sign((subspace.vectors * (whitener @ rotation)).sum(axis=0))
+        return model, subspace, moments.of(rotation), compressed.counts
+
+    def _with_usable_slices(self) -> Self:
+        """Return the model, with fewer slices than the default if ties leave one too small."""
+        model, needed = self, min(_FEWEST_ROWS, len(self.predictor_names) + 1)
+        count = self._default_slices() if self.options["n_slices"] is None else 0
+        while model.compressed.counts.min() < needed and count > 2:
+            count -= 1
+            model = self._of(self.sample, self.formula, self.options | {"n_slices": count})
+        counts = model.compressed.counts
+        if counts.min() >= needed:
+            return model
+        at, (response, *others) = int(counts.argmin()), self.sample.sides["response"].factors
+        which, remedy = f"Slice {at + 1} of {len(counts):,}", "Use a smaller n_slices"
+        if response.levels is not None and not others:
+            which = f"The class {response.levels[at]!r} of '{response.expression.name}'"
+            remedy = "Merge or drop the rare classes"
+        elif len(counts) == 2:
+            remedy = "Use more rows"
+        raise ValueError(
+            f"{which} has {counts[at]} row{'s' * int(counts[at] > 1)}, which is too small for a "
+            f"covariance matrix: each slice needs at least {needed}. {remedy}, or "
+            "SlicedInverseRegression, which needs only the slices' means."
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SecondMomentResults(ReductionResults):
+    """An estimator supplies `_statistics`: for idle variates, about Σ nₕ ‖E(uu' | h) - I‖² / 2."""
+
+    moments: SliceMoments
+    """Those of the variates that `subspace.vectors` give."""
+    counts: Array
+
+    caveat: ClassVar[str] = (
+        "d holds only for linearly related predictors with a constant covariance."
+    )
+
+    @property
+    def slice_sizes(self) -> Array:
+        """The number of rows in each slice, from the lowest response to the highest."""
+        return read_only(self.counts)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [("No. Slices", f"{len(self.counts):,}")]
+
+    def _statistics(self, moments: SliceMoments, members: Array, sizes: Array) -> Array:
+        """Return the statistic of each hypothesis. `sizes` are the slices' effective sizes."""
+        raise NotImplementedError
+
+    def _shrinkage(self, sizes: Array) -> float:
+        """The statistic's null mean in slices of these sizes, over its limit."""
+        return 1.0
+
+    def _normal_tests(self, moments: SliceMoments, members: Array) -> tuple[Array, Array]:
+        idle = members.sum(axis=1).astype(int)
+        df = (len(self.counts) - 1) * idle * (idle + 1) // 2
+        return self._statistics(moments, members, self.counts), df
+
+    def _sandwich_tests(self, combinations: Array, members: Array, purpose: str) -> Array:
+        """Return a row of statistic, df and p-value for each hypothesis, from one pass."""
+        n, shares, vectors = self.nobs, self.moments.shares, self.subspace.vectors @ combinations
+        products = Products.choose(members, len(shares))
+        sums = partial(
+            _sandwich_sums,
+            products=products,
+            vectors=vectors,
+            centre=self.subspace.mean @ vectors,
+            odds=1 / shares - 1,
+            nobs=n,
+        )
+        rows = self.model.rows_for(purpose)
+        lengths, own, grams, squared_weights = rows.reduce(sums, origin=self.subspace.origin)
+        # The scores of two rows multiply to 1 / share - 1 in the same slice, and otherwise to -1.
+        within = np.einsum("h,hab,hab->ab", (1 / shares - 1) ** 2 - 1, grams, grams)
+        spread = products.all_pairs(grams.sum(axis=0) ** 2 + within) - own
+        sizes = (n * shares) ** 2 / squared_weights
+        statistics = self._statistics(self.moments.of(combinations), members, sizes)
+        statistics /= self._shrinkage(sizes)
+        return np.column_stack(scaled_chi2(statistics, lengths / n, spread / n**2))
+
+    def _classical_test(self, method: str) -> tuple[Array, Array]:
+        return self._normal_tests(self.moments, trailing(len(self.eigenvalues)))
+
+    def _robust_test(self, d: int) -> tuple[float, float, float]:
+        if "sandwich" not in self.memo:
+            p = len(self.eigenvalues)
+            self.memo["sandwich"] = self._sandwich_tests(np.eye(p), trailing(p), "The robust test")
+        statistic, df, pvalue = self.memo["sandwich"][d]
+        return statistic, df, pvalue
+
+
+def block_sums(matrix: Array, members: Array) -> Array:
+    """For each hypothesis, sum the entries of a matrix over the pairs of its idle variates."""
+    sums: Array = ((members @ matrix) * members).sum(axis=1)
+    return sums
+
+
+def _sandwich_sums(
+    block: Block, products: Products, vectors: Array, centre: Array, odds: Array, nobs: int
+) -> tuple[Array, Array, Array, Array]:
+    codes, size = np.asarray(block.codes), len(products.first)
+    order = np.argsort(codes, kind="stable")
+    variates = (vectors.T @ block.values.T).take(order, axis=1) - centre[:, None]
+    weights = np.ones(len(order)) if block.weights is None else block.weights[order]
+    # Centring at the sample's own covariance takes a row's share of the weight off its term.
+    inflated = weights**2 / np.maximum(1 - weights / nobs, 0.5)
+    lengths, own = np.zeros((2, len(products.members)))
+    grams, start = np.zeros((len(odds), size, size)), 0
+    for code, stop in enumerate(np.bincount(codes).cumsum().tolist()):
+        for run in runs(start, stop):
+            terms = products.of(variates[:, run])
+            if block.weights is not None:
+                terms *= weights[run]
+            grams[code] += terms @ terms.T
+            own += odds[code] ** 2 * products.own_pairs(terms)[1]
+            lengths += odds[code] * (products.lengths(variates[:, run]) @ inflated[run])
+        start = stop
+    return lengths, own, grams, np.bincount(codes[order], weights**2, len(odds))
