@@ -54,8 +54,15 @@ def resample(
     return np.concatenate(batches)
 
 
-def permutations(generator: np.random.Generator, size: int, n: int) -> NDArray[np.intp]:
-    """`size` random orders of `n` rows, as a size × n array."""
+def permutations(
+    generator: np.random.Generator, size: int, n: int, strata: NDArray[np.intp] | None = None
+) -> NDArray[np.intp]:
+    """`size` random orders of `n` rows, as a size × n array.
+
+    With `strata`, which must be sorted, each row stays within its own.
+    """
+    if strata is not None:
+        return np.argsort(strata + generator.random((size, n)) / 2)
     orders = np.tile(np.arange(n, dtype=np.intp), (size, 1))
     return generator.permuted(orders, axis=1, out=orders)
 

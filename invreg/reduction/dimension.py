@@ -1,18 +1,40 @@
 """Tests of dimension, and the choice of one, on any reduction's results."""
 
+from collections.abc import Iterator, Sequence
+from numbers import Real
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
 from invreg.core.arrays import Array
+from invreg.core.resampling import Seed
 from invreg.reduction.base import Reduction
+from invreg.reduction.permutation import Trailing, permutation_pvalue
+
+Row = tuple[float, ...]
+"""A statistic, its degrees of freedom and its p-value."""
+
+_PERMUTATIONS = 999
+
+
+def check_method(method: object, known: Sequence[str]) -> None:
+    if not isinstance(method, str) or method not in known:
+        raise ValueError(f"method must be one of {', '.join(map(repr, known))}, not {method!r}.")
+
+
+def check_alpha(alpha: Any) -> None:
+    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
+        raise ValueError(f"alpha must be a level between 0 and 1, such as 0.05, not {alpha!r}.")
 
 
 class DimensionInference(Reduction):
-    """An estimator supplies `_classical_test` and `_robust_test`."""
+    """An estimator supplies `_classical_test`, `_robust_test` and `_trailing_rows`."""
 
     classical_methods: ClassVar[tuple[str, ...]] = ("chi2",)
+    criteria: ClassVar[tuple[str, ...]] = ()
+    """The attributes, each a Series indexed by d, whose minimum chooses a dimension."""
 
     def _classical_test(self, method: str) -> tuple[Array, Array]:
         """Return the statistics and their degrees of freedom, for d = 0, 1, ..."""
@@ -22,7 +44,17 @@ class DimensionInference(Reduction):
         """Return the statistic, the degrees of freedom and the p-value."""
         raise NotImplementedError
 
-    def _robust_row(self, d: int) -> tuple[float, ...]:
+    def _trailing_rows(self, d: int) -> Trailing:
+        """Return the rows behind the robust statistic."""
+        raise ValueError(f"{self.model.title} has no permutation test. Use the default, 'robust'.")
+
+    def _permutation_test(self, d: int, n_resamples: int, rng: Seed) -> Row:
+        rows = self._trailing_rows(d)
+        statistic, df, observed = self._robust_row(d)
+        label = f"Permuting, d = {d}"
+        return statistic, df, permutation_pvalue(rows, observed, n_resamples, rng, label)
+
+    def _robust_row(self, d: int) -> Row:
         rows = self.memo.setdefault("robust", {})
         if d not in rows:
             rows[d] = tuple(map(float, self._robust_test(d)))
@@ -42,28 +74,108 @@ class DimensionInference(Reduction):
                 f"{what} is not valid with unequal weights. Use the default test, 'robust'."
             )
 
-    def dimension_test(self, method: str = "robust") -> Any:
-        """Test each dimension d against a larger one."""
+    def _test_rows(self, method: str, n_resamples: int | None, rng: Seed) -> Iterator[Row]:
+        """Test d = 0, 1, ... in turn, so that a caller who stops early pays for no more."""
+        dimensions = range(len(self.eigenvalues))
         if method == "robust":
-            rows = [self._robust_row(d) for d in range(len(self.eigenvalues))]
-            table = pd.DataFrame(rows, columns=["statistic", "df", "pvalue"])
-        elif method in self.classical_methods:
-            self._refuse_weights(f"The test {method!r}")
-            statistic, df = self._classical_test(method)
-            table = pd.DataFrame(
-                {"statistic": statistic, "df": df, "pvalue": chdtrc(df, statistic)}
-            )
-        else:
-            raise ValueError(f"method must be one of {('robust', *self.classical_methods)}.")
-        return table.rename_axis("d")
+            return map(self._robust_row, dimensions)
+        if method == "permutation":
+            count = _PERMUTATIONS if n_resamples is None else n_resamples
+            generator = np.random.default_rng(rng)
+            return (self._permutation_test(d, count, generator) for d in dimensions)
+        self._refuse_weights(f"The test {method!r}")
+        statistic, df = self._classical_test(method)
+        return zip(statistic, df, chdtrc(df, statistic), strict=True)
 
-    def select_dimension(self, method: str = "robust", alpha: float = 0.05) -> int:
-        """Return the first d that a test keeps."""
+    def dimension_test(
+        self, method: str = "robust", *, n_resamples: int = _PERMUTATIONS, rng: Seed = None
+    ) -> Any:
+        """Test each dimension d against a larger one.
+
+        Parameters
+        ----------
+        method : {"robust", "permutation", "chi2", "lr", "bura"}, default "robust"
+            - "robust" allows non-constant covariance, heavy tails and weights. It gives the same
+              p-values on every run.
+            - "permutation" keeps the first d reduced predictors and permutes the rest (Cook and
+              Yin), with the robust statistic.
+            - "chi2" is the estimator's classical test, which needs normal predictors.
+            - "lr" is the normal inverse model's likelihood ratio, with Bartlett's correction.
+            - "bura" is the test as Bura printed it, whose degrees of freedom are too many.
+
+            The last three refuse unequal weights, and the last two are for inverse regression
+            and SIR.
+        n_resamples : int, default 999
+            The number of permutations for each d. Only "permutation" uses it.
+        rng : int or Generator, optional
+            The source of those permutations.
+
+        Returns
+        -------
+        DataFrame
+            `statistic`, `df` and `pvalue`, indexed by d. The robust statistic is rescaled to
+            follow a chi-square, whose degrees of freedom need not be whole.
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+        >>> res.dimension_test("chi2")["df"].tolist()
+        [6, 2]
+        >>> float(res.dimension_test("permutation", n_resamples=99, rng=0).loc[0, "pvalue"])
+        0.01
+        """
+        check_method(method, ("robust", "permutation", *self.classical_methods))
+        rows = list(self._test_rows(method, n_resamples, rng))
+        return pd.DataFrame(rows, columns=["statistic", "df", "pvalue"]).rename_axis("d")
+
+    def select_dimension(
+        self,
+        method: str = "robust",
+        alpha: float = 0.05,
+        *,
+        n_resamples: int | None = None,
+        rng: Seed = None,
+    ) -> int:
+        """Choose the dimension, by tests in turn or by a criterion.
+
+        Parameters
+        ----------
+        method : str, default "robust"
+            A method of `dimension_test` gives the first d that it keeps. "aic" and "bic" give the
+            d that minimises that criterion of the normal inverse model. "ladle" (Luo and Li)
+            gives the d where the eigenvalues fall and the bootstrap's directions start to vary.
+        alpha : float, default 0.05
+            The level of each test.
+        n_resamples : int, optional
+            The default is 999 for "permutation" and 200 for "ladle".
+        rng : int or Generator, optional
+            The source of those resamples.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> formula = "log(L) + log(W) + log(S) ~ poly(log(M), 2)"
+        >>> res = invreg.InverseRegression.from_formula(formula, shells).fit()
+        >>> res.select_dimension(alpha=0.01), res.select_dimension("bic")
+        (1, 1)
+        """
+        tests = ("robust", "permutation", *self.classical_methods)
+        check_method(method, (*tests, *self.criteria, "ladle"))
+        check_alpha(alpha)
         most = len(self.eigenvalues)
+        if method in self.criteria:
+            return int(getattr(self, method).idxmin())
         if method == "robust":
-            pvalues = (self._robust_pvalue(d) for d in range(most))
+            pvalues: Iterator[float] = map(self._robust_pvalue, range(most))
         else:
-            pvalues = (value for value in self.dimension_test(method)["pvalue"])
+            pvalues = (row[2] for row in self._test_rows(method, n_resamples, rng))
         return next((d for d, value in enumerate(pvalues) if value > alpha), most)
 
     @property

@@ -1,16 +1,26 @@
 """The results that inverse regression and sliced inverse regression share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from invreg.core.arrays import Array, read_only
+from invreg.core.resampling import Seed
 from invreg.reduction.canonical import Canonical
 from invreg.reduction.classical import classical_test, log_likelihoods
+from invreg.reduction.coordinates import Hypothesis, normal_pvalues, robust_pvalues
+from invreg.reduction.dimension import Row
+from invreg.reduction.few_rows import SMALLEST_PVALUE, bartlett_permutation
+from invreg.reduction.permutation import Trailing
 from invreg.reduction.results import ReductionResults
-from invreg.reduction.robust import robust_test
+from invreg.reduction.robust import RobustTest
+from invreg.reduction.variates import Variates, gather
+
+_DOMINANT_LEVERAGE = 0.95
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,6 +30,7 @@ class FirstMomentResults(ReductionResults):
     canonical: Canonical
 
     classical_methods: ClassVar[tuple[str, ...]] = ("chi2", "lr", "bura")
+    criteria: ClassVar[tuple[str, ...]] = ("aic", "bic")
 
     @property
     def canonical_correlations(self) -> Array:
@@ -29,9 +40,68 @@ class FirstMomentResults(ReductionResults):
     def _classical_test(self, method: str) -> tuple[Array, Array]:
         return classical_test(self.subspace, self.canonical, self.nobs, method)
 
+    @cached_property
+    def _variates(self) -> Variates:
+        return Variates.of(self.subspace, self.canonical)
+
+    @cached_property
+    def _robust(self) -> RobustTest:
+        rows = self.model.rows_for("The robust test of a d that the summary does not show")
+        return RobustTest(rows, self.canonical, self._variates)
+
     def _robust_test(self, d: int) -> tuple[float, float, float]:
-        rows = self.model.rows_for(f"The robust test of d = {d}")
-        return robust_test(rows, self.subspace, self.canonical, d)
+        return self._robust.test(d)
+
+    def _robust_pvalue(self, d: int) -> float:
+        pvalues = self.memo.setdefault("robust pvalues", {})
+        if d not in pvalues:
+            bound = self._robust.settled(d)
+            pvalues[d] = self._robust_row(d)[2] if bound is None else bound
+        return float(pvalues[d])
+
+    def _test_notes(self) -> list[str]:
+        if "robust notes" not in self.memo:
+            self.memo["robust notes"] = [*self._few_rows_note(), *self._leverage_note()]
+        return list(self.memo["robust notes"])
+
+    def _few_rows_note(self) -> list[str]:
+        if self._robust_pvalue(0) < SMALLEST_PVALUE or not self._robust.has_few_rows:
+            return []
+        return ["The sample or a class is small, so d = 0 is tested as independence."]
+
+    def _leverage_note(self) -> list[str]:
+        survey = self._robust.survey
+        if self._variates.coded or survey.leverages.max(initial=0) < _DOMINANT_LEVERAGE:
+            return []
+        at = survey.leverages.argmax()
+        index = self.model.sample.held("The summary").index
+        (label,) = index[survey.positions[[at]]].tolist()
+        return [
+            f"Row {label!r} has leverage {survey.leverages[at]:.3f} in the basis, and can decide "
+            "the directions and the test alone. Check it, or use slices() as the basis."
+        ]
+
+    def _permutation_test(self, d: int, n_resamples: int, rng: Seed) -> Row:
+        rows = self.model.rows_for("The permutation test").local("The permutation test")
+        if d == 0 and self._robust.has_few_rows:
+            return bartlett_permutation(rows, self.canonical, self._variates, n_resamples, rng)
+        return super()._permutation_test(d, n_resamples, rng)
+
+    def _trailing_rows(self, d: int) -> Trailing:
+        data = gather(self._robust.rows, self._robust.split(d))
+        return Trailing(data.x[:, d:], data.f.columns(d), data.weights, data.strata)
+
+    def _coordinate_tests(self, column_sets: Sequence[Array], method: str) -> Sequence[Row]:
+        hypotheses = [Hypothesis.of(self._variates, columns) for columns in column_sets]
+        if method == "robust":
+            rows = self.model.rows_for("The robust test of predictors")
+            pvalues = robust_pvalues(hypotheses, rows, self._variates)
+        else:
+            pvalues = normal_pvalues(hypotheses, self.nobs)
+        return [
+            (self.nobs * h.statistic, len(h.cross) * self.canonical.basis_rank, pvalue)
+            for h, pvalue in zip(hypotheses, pvalues, strict=True)
+        ]
 
     def _criterion(self, name: str, scale: float, penalty: float) -> Any:
         self._refuse_weights("The normal likelihood")

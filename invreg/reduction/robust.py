@@ -1,37 +1,143 @@
-"""The default test of dimension for the first-moment methods."""
+"""The default test of dimension for the first-moment methods.
+
+One pass surveys the rows, and one more is made for each d that the survey does not settle.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import chdtrc
 
 from invreg.core.arrays import Array
+from invreg.core.chisquare import scaled_chi2
+from invreg.core.products import Spread, mean_sums, null_mean, squares
 from invreg.core.rows import Block, Rows
-from invreg.reduction.base import Subspace
+from invreg.reduction import few_rows
 from invreg.reduction.canonical import Canonical
+from invreg.reduction.variates import Variates
+
+# The survey notes the rows above this leverage, among which are those of any rare class.
+_HIGH_LEVERAGE = 1 / (few_rows.RARE + 0.5)
+_NEGLIGIBLE = 1e-16
 
 
-def robust_test(
-    rows: Rows, subspace: Subspace, canonical: Canonical, d: int
-) -> tuple[float, float, float]:
-    """Return the scaled statistic, its degrees of freedom and the p-value for dimension `d`."""
-    n, vectors = rows.nobs, subspace.vectors
-    contrasts = None
-    if canonical.scores is not None:
-        root = np.sqrt(canonical.compressed.weights / n)[:, None]
-        strata = np.zeros(len(root), int) if canonical.strata is None else canonical.strata
-        fixed = root * np.hstack([np.eye(canonical.n_strata)[strata], canonical.scores[:, :d]])
-        contrasts = np.linalg.qr(fixed, mode="complete")[0][:, fixed.shape[1] :] / root
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What one pass learns for every d."""
 
-    def sums(block: Block) -> tuple[Array, float]:
-        u, v = canonical.variates(block, vectors)
-        w = np.ones(len(u)) if block.weights is None else block.weights
-        room = [np.maximum(1 - w * (1 + (s[:, :d] ** 2).sum(axis=1)) / n, 1e-8) for s in (u, v)]
-        v = v[:, d:] if contrasts is None else contrasts[block.codes]
-        u = u[:, d:] * (w / np.sqrt(room[0] * room[1]))[:, None]
-        g = (u[:, :, None] * v[:, None, :]).reshape(len(u), -1)
-        return g.T @ g, float(((g * g).sum(axis=1) ** 2).sum())
+    nobs: int
+    weight_squares: float
+    own: Array
+    """The part of the basis's fitted cross-products that comes from fitting a row to itself."""
+    positions: Array
+    """Of the rows with high leverage in the basis."""
+    leverages: Array
+    signatures: Array
+    """Equal for rows with the same values of the basis."""
 
-    omega, fourth = rows.reduce(sums, origin=canonical.compressed.origin)
-    t1 = np.trace(omega) / n
-    t2 = max(((omega * omega).sum() - fourth) / n**2, 1e-12 * t1**2)
-    statistic = n * (canonical.correlations[d:] ** 2).sum() * t1 / t2
-    return statistic, t1**2 / t2, chdtrc(t1**2 / t2, statistic)
+    @staticmethod
+    def of(block: Block, variates: Variates) -> "Survey":
+        x, f, intercept = variates.read(block)
+        leverage = intercept + f.squares()
+        weights = np.ones(len(x)) if block.weights is None else block.weights
+        high = np.flatnonzero(leverage > _HIGH_LEVERAGE * np.minimum(weights, 1))
+        signatures = np.empty(0) if variates.coded else f.values[high].sum(axis=1)
+        own = f.scatter(squares(x))
+        return Survey(len(x), float(weights @ weights), own, high, leverage[high], signatures)
+
+    def __add__(self, later: "Survey") -> "Survey":
+        return Survey(
+            self.nobs + later.nobs,
+            self.weight_squares + later.weight_squares,
+            self.own + later.own,
+            np.concatenate([self.positions, later.positions + self.nobs]),
+            np.concatenate([self.leverages, later.leverages]),
+            np.concatenate([self.signatures, later.signatures]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class RobustTest:
+    """Tests that allow non-constant covariance, heavy tails and weights."""
+
+    rows: Rows
+    canonical: Canonical
+    variates: Variates
+
+    @cached_property
+    def survey(self) -> Survey:
+        take = partial(Survey.of, variates=self.variates)
+        return self.rows.reduce(take, origin=self.variates.origin)
+
+    @cached_property
+    def _own(self) -> Array:
+        own, table = self.survey.own, self.variates.right
+        return (table.T * own) @ table if self.variates.coded else own
+
+    @cached_property
+    def _jackknifed(self) -> Array:
+        """The basis variates in order of their fit, once no row is fitted to itself.
+
+        The plain variates lean towards the noisiest rows, and so leave some signal behind.
+        """
+        cross = self.variates.cross
+        return np.linalg.eigh(cross.T @ cross - self._own)[1][:, ::-1]
+
+    def split(self, d: int) -> Variates:
+        """Return variates of which the first `d` on each side hold the signal."""
+        if d == 0:
+            return self.variates
+        left = np.linalg.qr(self.variates.cross @ self._jackknifed[:, :d], mode="complete")[0]
+        return self.variates.rotate(left, self._jackknifed)
+
+    def test(self, d: int) -> tuple[float, float, float]:
+        """Return the statistic, its degrees of freedom and the p-value."""
+        result = self._moment_test(d)
+        if d > 0 or result[2] < few_rows.SMALLEST_PVALUE or not self.has_few_rows:
+            return result
+        if few_rows.can_permute(self.rows.nobs, self.variates):
+            return few_rows.bartlett_permutation(self.rows, self.canonical, self.variates)
+        bound = few_rows.independence_bound(self.rows, self.canonical, self.variates, self._own)
+        return result[0], result[1], min(result[2], bound)
+
+    def settled(self, d: int) -> float | None:
+        """Return an upper bound on the p-value, if it is too small for the rest to matter."""
+        trailing = self._jackknifed[:, d:]
+        room = 1 - self.survey.leverages.max(initial=_HIGH_LEVERAGE)
+        most = ((self._own @ trailing) * trailing).sum()
+        statistic = (self.canonical.correlations[d:] ** 2).sum()
+        # One degree of freedom gives the longest tail that the mean allows.
+        bound = float(chdtrc(1, statistic * room**2 / max(most, 1e-300)))
+        return bound if bound < _NEGLIGIBLE else None
+
+    @cached_property
+    def has_few_rows(self) -> bool:
+        """Whether a plain signal could rest on too few rows to estimate its variance from."""
+        if self.variates.coded:
+            rare = self.canonical.compressed.counts.min() <= few_rows.RARE
+        else:
+            signatures = np.sort(self.survey.signatures)
+            rare = (np.diff(signatures) < 1e-10).any()
+        effective = self.survey.nobs**2 / self.survey.weight_squares - self.canonical.n_strata
+        return bool(rare) or few_rows.is_small(effective, *self.variates.cross.shape)
+
+    def _moment_test(self, d: int) -> tuple[float, float, float]:
+        variates = self.split(d)
+        trailing = variates.cross[d:, d:]
+        table = variates.right[:, d:] if variates.coded else None
+        spread = Spread.plan(self.rows.nobs, len(trailing), trailing.shape[1], table)
+        take = partial(_block_sums, variates=variates, d=d, spread=spread)
+        mean, products = self.rows.reduce(take, origin=variates.origin)
+        result = scaled_chi2((trailing**2).sum(), null_mean(mean), spread.total(products)[1])
+        return float(result[0]), float(result[1]), float(result[2])
+
+
+def _block_sums(
+    block: Block, variates: Variates, d: int, spread: Spread
+) -> tuple[Array, tuple[Array, ...]]:
+    x, f, intercept = variates.read(block)
+    u, v = x[:, d:], f.columns(d)
+    u_squares, v_squares = squares(u), v.squares()
+    leverage = intercept + f.columns(0, d).squares()
+    return mean_sums(u_squares, v_squares, leverage), spread.sums(u, v, u_squares, v_squares)

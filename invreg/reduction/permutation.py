@@ -1,0 +1,58 @@
+"""Cook and Yin's permutation test of dimension, with a studentised statistic."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.chisquare import scaled_chi2
+from invreg.core.moments import group_sums
+from invreg.core.products import Scores, Spread, alignment, angle_sums, diagonal_sums, squares
+from invreg.core.resampling import Seed, permutations, resample, resampled_pvalue
+
+# The mean angle between permuted rows is taken over this many, those that weigh the most in it.
+_ANGLE_ROWS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Trailing:
+    """The rows behind a statistic |Σ wᵢ uᵢ ⊗ vᵢ|², sorted by stratum if there are strata."""
+
+    u: Array
+    """Functions of the reduced predictors after the first d. These are permuted."""
+    v: Scores
+    """Functions of the response, with weighted mean zero in each stratum."""
+    weights: Array | None = None
+    strata: Array | None = None
+
+
+def permutation_pvalue(
+    rows: Trailing, observed: float, n_resamples: int, rng: Seed, label: str
+) -> float:
+    """Return the share of permutations whose robust p-value is at most the `observed` one.
+
+    Each permutation is studentised by its own rows. So it does not matter that permuting breaks
+    any link between the response and the spread of the predictors.
+    """
+    n, strata = len(rows.u), rows.strata
+    counts = np.array([n]) if strata is None else np.bincount(strata)
+    means = group_sums(rows.u, strata, len(counts)) / counts[:, None]
+    u = np.ascontiguousarray(rows.u - means[0 if strata is None else strata])
+    v = rows.v.scaled(rows.weights)
+    u_squares, v_squares = squares(u), v.squares()
+    # Permuting makes the two sides independent, so their variance does factor.
+    spread = Spread(None if v.codes is None else v.values, factored=True)
+    heaviest = np.argsort(-np.log(v_squares + 1e-300).round(7), kind="stable")[:_ANGLE_ROWS]
+
+    def pvalues(generator: np.random.Generator, size: int) -> Array:
+        orders = permutations(generator, size, n, strata)
+        permuted, lengths = u.take(orders, axis=0), u_squares.take(orders)
+        statistics = squares(v.cross(permuted)).sum(axis=1)
+        trace, own = diagonal_sums(lengths, v_squares)
+        angles = angle_sums(permuted[:, heaviest], lengths[:, heaviest], v_squares[heaviest])
+        t2 = alignment(*angles) * (spread.squared_norm(v.scatter(lengths)) - own)
+        return scaled_chi2(statistics, trace * n / (n - len(counts)), t2)[2]
+
+    floats = u.size + n + u.shape[1] ** 2 + (v.values.size if v.codes is None else 0)
+    permuted = resample(pvalues, n_resamples, rng, floats_each=floats, label=label)
+    return float(resampled_pvalue(-observed, -permuted))
