@@ -8,13 +8,19 @@ from invreg.core.subspaces import subspace_distance
 from invreg.formula.bases import fourier, poly
 from invreg.formula.errors import FormulaError
 from invreg.formula.slicing import slices
+from invreg.reduction.directional import DirectionalRegression
 from invreg.reduction.inverse_regression import InverseRegression
+from invreg.reduction.phd import PrincipalHessianDirections
+from invreg.reduction.save import SlicedAverageVariance
 from invreg.reduction.sir import SlicedInverseRegression
 
 __all__ = [
     "CollinearityWarning",
+    "DirectionalRegression",
     "FormulaError",
     "InverseRegression",
+    "PrincipalHessianDirections",
+    "SlicedAverageVariance",
     "SlicedInverseRegression",
     "datasets",
     "fourier",

@@ -134,8 +134,8 @@ class ReductionModel:
             )
         return ValueError(
             f"{cause}, and the model has {n_predictors:,} predictors.{blame} Use fewer "
-            "predictors, or fit_regularized(), or InverseRegression's fit(structure='diagonal') "
-            "or fit(structure='isotropic')."
+            "predictors; or fit_regularized() of InverseRegression or SlicedInverseRegression; "
+            "or InverseRegression's fit(structure='diagonal') or fit(structure='isotropic')."
         )
 
     def constant_response(self) -> ValueError:
