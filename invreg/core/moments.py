@@ -25,7 +25,8 @@ def group_sums(
     sums: Array
     if codes is None:
         sums = (weights @ values)[None]
-    elif n_groups <= 32 and (nrows < 1024 or not values.flags.c_contiguous):
+    elif n_groups <= 32 and (nrows < 1024 or (values.shape[1] > 128 and values.flags.f_contiguous)):
+        # A sparse product has more overhead, and would first copy the values into row order.
         indicators = np.zeros((nrows, n_groups))
         indicators.ravel()[np.arange(0, indicators.size, n_groups) + codes] = weights
         sums = indicators.T @ values

@@ -151,4 +151,4 @@ class LocalRows(Rows):
 def block_size(width: int) -> int:
     """Rows in a block: about 4 MB, but enough for BLAS to run at full speed on wide data."""
     width = max(width, 16)
-    return max(2**19 // width, min(4096, 2**22 // width), 16)
+    return max(500_000 // width, min(4000, 4_000_000 // width), 16)
