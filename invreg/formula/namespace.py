@@ -9,6 +9,7 @@ from invreg.core.arrays import Array
 from invreg.core.limits import MAX_LEVELS, check_cells
 from invreg.core.powers import yeojohnson
 from invreg.formula.bases import fourier, poly
+from invreg.formula.partition import partition
 from invreg.formula.slicing import slices
 from invreg.formula.transform import Transform, as_numbers, stateful
 
@@ -56,7 +57,7 @@ def check_spline(x: Any, df: Any = None, *args: Any, **options: Any) -> None:
 
 SPLINES = (patsy.builtins.bs, patsy.builtins.cr, patsy.builtins.cc)
 
-BASES = {"poly", "slices", "fourier", "bs", "cr", "cc", "te", "cbind"}
+BASES = {"poly", "slices", "fourier", "partition", "bs", "cr", "cc", "te", "cbind"}
 """Functions whose leading arguments are the variables that they expand."""
 
 # Each works row by row, or gives one number for the whole column, or keeps its own state.
@@ -70,6 +71,7 @@ NAMESPACE: dict[str, Any] = {
     "poly": poly,
     "slices": slices,
     "fourier": fourier,
+    "partition": partition,
     "center": center,
     "standardize": standardize,
     "scale": standardize,

@@ -1,0 +1,159 @@
+"""Partitions of a variable into subsets of consecutive values."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.cutting import assign, find_breaks, midway
+from invreg.core.saving import saved
+
+METHODS = ("quantile", "width")
+
+
+@saved("subsets")
+@dataclass(frozen=True, eq=False)
+class Subsets:
+    """Subsets of a variable z, none of them empty."""
+
+    breaks: Array
+    """Interior cut points. A value on one belongs to the lower subset."""
+    counts: Array
+    lows: Array
+    highs: Array
+    anchors: Array
+    """A median of each subset. z is measured from it, so that its origin costs no accuracy."""
+
+    @staticmethod
+    def at(ordered: Array, breaks: Array) -> "Subsets":
+        """Cut sorted values at sorted `breaks`, less those that would leave a subset empty."""
+        edges, first = np.unique(ordered.searchsorted(breaks, "right"), return_index=True)
+        inside = (edges > 0) & (edges < len(ordered))
+        starts, stops = np.append(0, edges[inside]), np.append(edges[inside], len(ordered))
+        ends = ordered[starts], ordered[stops - 1]
+        return Subsets(breaks[first[inside]], stops - starts, *ends, ordered[(starts + stops) // 2])
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @cached_property
+    def sloped(self) -> Array:
+        """Whether z varies in each subset by more than its rounding error."""
+        size = np.maximum(abs(self.lows), abs(self.highs))
+        sloped: Array = self.highs - self.lows > 2 * np.spacing(size)
+        return sloped
+
+    @property
+    def n_params(self) -> int:
+        """The number of levels and slopes."""
+        return len(self) + int(self.sloped.sum())
+
+    def codes(self, z: Array) -> Array:
+        """Number the subset of each value."""
+        return assign(z, self.breaks)
+
+
+@saved("cut rule")
+@dataclass(frozen=True, eq=False)
+class CutRule:
+    """How a variable is to be cut. With neither a count nor breaks, the count is left open."""
+
+    n_subsets: int | None = None
+    method: str = "quantile"
+    breaks: Array | None = None
+
+    @staticmethod
+    def of(
+        n_subsets: Any = None, method: Any = "quantile", breaks: Any = None, labelled: bool = False
+    ) -> "CutRule":
+        """Check the options of ``partition``."""
+        if not isinstance(method, str) or method not in METHODS:
+            raise ValueError(f"partition's method is 'quantile' or 'width', not {method!r}.")
+        if (n_subsets is not None or method != "quantile") + (breaks is not None) + labelled > 1:
+            raise ValueError(
+                "partition takes one way of cutting: a number of subsets (with its method), "
+                "breaks= or labels=. Leave the others out."
+            )
+        if n_subsets is not None and (
+            isinstance(n_subsets, bool) or not isinstance(n_subsets, Integral) or int(n_subsets) < 1
+        ):
+            shown = repr(n_subsets) if np.ndim(n_subsets) == 0 else "several values"
+            raise ValueError(
+                f"partition needs a whole number of subsets, 1 or more, and got {shown}. "
+                "Give cut points as breaks=[...], and a column of subset names as labels=."
+            )
+        count = None if n_subsets is None else int(n_subsets)
+        return CutRule(count, method, None if breaks is None else _checked_breaks(breaks))
+
+    @property
+    def is_open(self) -> bool:
+        return self.n_subsets is None and self.breaks is None
+
+    def cut(self, ordered: Array, count: int | None = None) -> Subsets:
+        """Cut sorted values at this rule's breaks, or into its number of subsets, or `count`."""
+        if self.breaks is not None:
+            return Subsets.at(ordered, self.breaks)
+        count = self.n_subsets or count
+        assert count is not None, "an open rule needs a count"
+        if count > len(ordered):
+            raise ValueError(
+                f"{len(ordered):,} rows cannot fill {count:,} subsets. Ask for fewer subsets."
+            )
+        if self.method == "width":
+            low, high = ordered[0], ordered[-1]
+            return Subsets.at(ordered, low + (high - low) * np.arange(1, count) / count)
+        breaks = find_breaks(ordered, count, is_sorted=True)
+        if len(breaks) + 1 < count:
+            breaks = max(breaks, _breaks_around_ties(ordered, count), key=len)
+        return Subsets.at(ordered, breaks)
+
+
+def _checked_breaks(breaks: Any) -> Array:
+    try:
+        points = np.array(breaks, dtype=float, ndmin=1)
+    except (TypeError, ValueError):
+        points = np.array([np.nan])
+    if points.ndim > 1 or np.isnan(points).any():
+        raise ValueError("partition's breaks must be a list of numbers, none of them missing.")
+    return np.unique(points)
+
+
+def _breaks_around_ties(ordered: Array, count: int) -> Array:
+    """Give each very common value a subset, and share the other subsets among the other rows."""
+    nobs = len(ordered)
+    values = np.unique(ordered[np.arange(count) * nobs // count])
+    runs = np.column_stack([ordered.searchsorted(values), ordered.searchsorted(values, "right")])
+    runs = runs[np.diff(runs)[:, 0] >= 1.5 * nobs / count]
+    stretches = np.concatenate([[0], runs.ravel(), [nobs]]).reshape(-1, 2)
+    filled = np.append(0, np.diff(stretches)[:, 0].cumsum())
+    shares = np.diff(np.round(filled / max(filled[-1], 1) * (count - len(runs))).astype(int))
+    edges, inner = [], []
+    for (start, stop), share in zip(stretches.tolist(), shares.tolist(), strict=True):
+        share = min(share, (stop - start) // 2)
+        if share or (start > 0 and stop < nobs):
+            edges += [start, stop] if share else [start]
+        if share > 1:
+            inner.append(find_breaks(ordered[start:stop], share, is_sorted=True))
+    cuts = np.array([edge for edge in edges if 0 < edge < nobs], dtype=int)
+    return np.unique(np.concatenate([midway(ordered[cuts - 1], ordered[cuts]), *inner]))
+
+
+def label_breaks(z: Array, codes: Array, names: Any) -> Array:
+    """Return the breaks between labelled subsets; row i has the label ``names[codes[i]]``."""
+    lows, highs = np.full(len(names), np.inf), np.full(len(names), -np.inf)
+    np.minimum.at(lows, codes, z)
+    np.maximum.at(highs, codes, z)
+    order = np.argsort(lows, kind="stable")[: np.isfinite(lows).sum()]
+    for lower, upper in pairwise(order):
+        if highs[lower] >= lows[upper]:
+            first, second = (f"'{names[i]}' ({lows[i]:g} to {highs[i]:g})" for i in (lower, upper))
+            raise ValueError(
+                f"The partition's labels {first} and {second} overlap. Each label must cover a "
+                "range of its own, with equal values under one label. Relabel the rows, or give "
+                "breaks= instead."
+            )
+    return midway(highs[order[:-1]], lows[order[1:]])
