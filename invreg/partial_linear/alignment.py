@@ -1,0 +1,46 @@
+"""Matching an array that is given after a fit with the rows that the fit used."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from invreg.core.arrays import Array
+from invreg.formula.reading import as_array
+
+
+def on_rows_used(values: Any, name: str, index: Any, positions: Array | None) -> Any:
+    """Return complete `values` for the rows at `positions` in data that has `index`.
+
+    They may be given for those rows or for all. A Series or DataFrame is matched by its labels.
+    """
+    values = as_array(values, name)
+    positions = np.arange(len(index)) if positions is None else positions
+    used = index[positions]
+    if isinstance(values, pd.Series | pd.DataFrame):
+        if values.index.equals(index):
+            values = values.iloc[positions]
+        elif not values.index.equals(used):
+            if not (values.index.is_unique and used.is_unique and used.isin(values.index).all()):
+                raise ValueError(
+                    f"The index of {name} does not match the data's. Align it with .reindex(), or "
+                    "pass .to_numpy() to match the rows by position."
+                )
+            values = values.loc[used]
+    elif len(values) == len(index):
+        values = values[positions]
+    elif len(values) != len(used):
+        raise ValueError(
+            f"{name} has {len(values):,} rows. Give a value for each of the {len(used):,} rows "
+            f"that the fit used, or for each of the {len(index):,} in the data."
+        )
+    refuse_missing(int(np.asarray(pd.isna(values)).reshape(len(used), -1).any(axis=1).sum()), name)
+    return values
+
+
+def refuse_missing(count: int, name: str) -> None:
+    if count:
+        raise ValueError(
+            f"{name} has missing values in {count:,} of the rows that the fit used, and both fits "
+            "must have the same rows. Drop those rows from the data and fit again."
+        )

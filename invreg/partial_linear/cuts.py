@@ -1,0 +1,105 @@
+"""The ways in which a user states a partition."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from invreg.core.subsets import CutRule, Subsets
+from invreg.formula.errors import FormulaError, listing, quote
+from invreg.formula.partition import label_rule
+from invreg.formula.sample import COMPACT, Sample
+from invreg.partial_linear.alignment import on_rows_used
+from invreg.partial_linear.rowwise import z_values
+from invreg.partial_linear.terms import is_partition, written_terms, z_text
+
+
+def check_one_partition(right: str) -> None:
+    """Refuse a right-hand side that has not exactly one `partition`, standing on its own."""
+    found = [term for term in written_terms(right) if any(map(is_partition, term))]
+    if not found:
+        raise FormulaError(
+            f"{right!r} has no partition term. Mark the variable whose curve you want to see, as "
+            "in 'y ~ x1 + x2 + partition(z, 7)'."
+        )
+    if crossed := [":".join(term) for term in found if len(term) > 1]:
+        raise FormulaError(
+            f"partition cannot be part of an interaction, as in {crossed[0]!r}. Cross the variable "
+            "itself with the other term, or fit each group on its own with subset=."
+        )
+    if len(found) > 1:
+        raise FormulaError(
+            f"The model takes one partition term, and has {len(found)}: "
+            f"{listing([term[0] for term in found])}. Keep one, and write another curve as a "
+            "spline, such as bs(v, df=5)."
+        )
+
+
+def learned_cut(sample: Sample) -> tuple[Sample, CutRule | Subsets]:
+    """Return the subsets that the formula's term has learned, or its rule if that is open."""
+    factors = sample.sides[COMPACT].factors
+    states = [state for factor in factors for state in (factor.state or {}).values()]
+    learned = [state for state in states if isinstance(state, dict) and "subsets" in state]
+    if not learned:
+        raise FormulaError(
+            "The partition term must be one call of invreg's own partition. If you have a "
+            "function of that name, rename it."
+        )
+    rule, subsets = learned[-1]["rule"], learned[-1]["subsets"]
+    if len(sample.sides[COMPACT].variables) > 1:
+        # New data then needs z, but no column of labels.
+        sample = sample.rewrite({COMPACT: z_text(sample)}, "The partition")
+    return sample, rule if rule.is_open else subsets
+
+
+def read_partition(partition: Any, nobs: int) -> tuple[CutRule, Any]:
+    """Read a count, cut points, a label for each row, or keywords. Return a rule and labels."""
+    if isinstance(partition, Mapping):
+        options = dict(partition)
+    elif np.ndim(partition) == 0:
+        options = {"n_subsets": partition}
+    else:
+        options = {"labels" if len(partition) >= nobs else "breaks": partition}
+    labels = options.pop("labels", None)
+    if unknown := [key for key in options if key not in ("n_subsets", "method", "breaks")]:
+        raise TypeError(f"partition takes n_subsets, method, breaks or labels, not {unknown[0]!r}.")
+    return CutRule.of(**options, labelled=labels is not None), labels
+
+
+def other_cut(
+    sample: Sample, partition: Any, caller: Mapping[str, Any]
+) -> tuple[Sample, CutRule | Subsets]:
+    """Like `read_partition`, for a sample; text is a column of labels or a whole term."""
+    purpose, z = "Another partition", z_text(sample)
+    if isinstance(partition, str):
+        term = (
+            partition if is_partition(partition) else f"partition({z}, labels={quote(partition)})"
+        )
+        check_one_partition(term)
+        sample, cut = learned_cut(sample.rewrite({COMPACT: term}, purpose, caller))
+        if z_text(sample) != z:
+            raise FormulaError(f"{term!r} cuts another variable. The partitions must all cut {z}.")
+        return sample, cut
+    rule, labels = read_partition(partition, sample.nobs)
+    if labels is None:
+        return sample, rule
+    local = sample.local("A partition by an array of labels")
+    labels = on_rows_used(labels, "labels", local.table.index, local.selection.positions)
+    return sample, label_rule(z_values(local), labels)
+
+
+def describe(partition: Any, nobs: int) -> str:
+    """Name a partition for a table or a legend."""
+    if partition is None:
+        return "by GCV"
+    if isinstance(partition, str):
+        return partition
+    if isinstance(partition, Mapping):
+        shown = {k: v if np.ndim(v) == 0 else describe(v, nobs) for k, v in partition.items()}
+        return ", ".join(f"{key}={value}" for key, value in shown.items())
+    if np.ndim(partition) == 0:
+        return f"{partition} subsets"
+    if len(partition) >= nobs:
+        return str(getattr(partition, "name", None) or "labels")
+    points = [f"{point:g}" for point in partition]
+    return f"[{', '.join(points)}]" if len(points) <= 6 else f"{len(points)} breaks"

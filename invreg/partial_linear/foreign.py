@@ -1,0 +1,169 @@
+"""Reading the rows and terms out of fitted statsmodels results."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from invreg.core.arrays import Array
+from invreg.formula.errors import nearest_column
+from invreg.formula.reading import read_arrays, read_formula
+from invreg.formula.sample import LocalSample
+from invreg.partial_linear.alignment import on_rows_used, refuse_missing
+from invreg.partial_linear.terms import added_text, is_text, written_terms
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A regression with its added terms, in the rows of positive weight."""
+
+    response: Array
+    response_name: str
+    design: Array
+    names: list[str]
+    added: dict[str, list[int]]
+    """The columns of each added term."""
+    weights: Array
+    """The precision of each row."""
+    counts: Array
+    """How many cases each row stands for."""
+    offset: Array
+    family: Any
+    """None for least squares."""
+    index: Any
+
+
+def read_results(results: Any, added: Any, caller: Mapping[str, Any]) -> Problem:
+    """Copy what a path needs from OLS, WLS or GLM results."""
+    model = _checked_model(results)
+    nobs, names = len(model.endog), [str(name) for name in model.exog_names]
+    design = np.asarray(model.exog, dtype=float)
+    entering: dict[str, list[int]] = {}
+    if is_text(added):
+        entering, text = _own_terms(model, added)
+        new = _evaluate(model, text, caller) if text else None
+    else:
+        values = on_rows_used(added, "added", *_rows(model, added))
+        new = read_arrays({"added": values}, {"added": "w"})
+    if new is not None:
+        side, matrix = new.sides["added"], new.columns("added").to_array()
+        entering |= {term.name: [len(names) + at for at in term.columns] for term in side.terms}
+        design, names = np.column_stack([design, matrix]), names + side.names
+        factor = next((t for t in side.terms if not t.numeric and len(t.factors) == 1), None)
+        if factor is not None and not model.k_constant:
+            # A factor's contrasts count on an intercept, which must then enter with them.
+            entering[factor.name].append(len(names))
+            design, names = np.column_stack([design, np.ones(nobs)]), [*names, "Intercept"]
+
+    def each_row(name: str, default: float) -> Array:
+        value = getattr(model, name, None)
+        return np.broadcast_to(np.asarray(default if value is None else value, dtype=float), nobs)
+
+    family = getattr(model, "family", None)
+    weights = each_row("weights", 1)
+    if family is not None:
+        weights = each_row("var_weights", 1) * each_row("n_trials", 1)
+    counts = each_row("freq_weights", 1)
+    offset = each_row("offset", 0) + each_row("exposure", 0)  # statsmodels holds its logarithm.
+    labels, name = model.data.row_labels, model.endog_names
+    used = weights * counts > 0
+    return Problem(
+        np.asarray(model.endog, dtype=float)[used],
+        str(name[0] if isinstance(name, list) else name),
+        design[used],
+        names,
+        entering,
+        weights[used],
+        counts[used],
+        offset[used],
+        family,
+        (pd.RangeIndex(nobs) if labels is None else labels)[used],
+    )
+
+
+def _checked_model(results: Any) -> Any:
+    from statsmodels.genmod.generalized_linear_model import GLM
+    from statsmodels.regression.linear_model import OLS, WLS
+
+    model = getattr(results, "model", None)
+    if type(model) not in (OLS, WLS, GLM):
+        advice = "Fit the model first." if hasattr(results, "fit") else "Fit one of those."
+        if hasattr(results, "ares_path"):
+            advice = "These results have a method of their own: results.ares_path(...)."
+        raise TypeError(
+            "ares_path takes the results of statsmodels' OLS, WLS or GLM, not "
+            f"{type(results).__name__}. {advice}"
+        )
+    if not hasattr(results, "cov_params") or getattr(results, "constraints", None) is not None:
+        raise TypeError("ares_path cannot follow a penalised or constrained fit. Use .fit().")
+    assert model is not None
+    if model.exog is None or np.ndim(model.endog) != 1:
+        raise ValueError(
+            "ares_path needs results that hold their data, with one response. Fit again, without "
+            "remove_data()."
+        )
+    return model
+
+
+def _key(term: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(re.sub(r"\s", "", factor) for factor in term)
+
+
+def _own_terms(model: Any, added: Any) -> tuple[dict[str, list[int]], str]:
+    """Return the columns of the terms that the model has, and the text of the others."""
+    names = [str(name) for name in model.exog_names]
+    items = [added] if isinstance(added, str) else added
+    own = {item: [names.index(item)] for item in items if item in names}
+    if own and own.keys() == set(items):
+        return own, ""
+    known = {}
+    formula = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
+    for term, columns in getattr(formula, "term_slices", {}).items():
+        factors = tuple(getattr(f, "code", None) or str(f) for f in term.factors)
+        known[_key(factors)] = list(range(columns.start, columns.stop))
+    known = {_key((name,)): [at] for at, name in enumerate(names)} | known
+    terms = written_terms(added_text([item for item in items if item not in own]))
+    own |= {":".join(term): known[_key(term)] for term in terms if _key(term) in known}
+    return own, " + ".join(":".join(term) for term in terms if _key(term) not in known)
+
+
+def _rows(model: Any, given: Any) -> tuple[Any, Array]:
+    """Return an index for the data that the model was given, and the positions that it used.
+
+    statsmodels forgets the labels of dropped rows. A `given` table may still have them.
+    """
+    dropped = getattr(model.data, "missing_row_idx", None) or []
+    nrows, labels = len(model.endog) + len(dropped), model.data.row_labels
+    positions = np.delete(np.arange(nrows), dropped)
+    index = given.index if isinstance(given, pd.Series | pd.DataFrame) else pd.RangeIndex(nrows)
+    if len(index) == nrows and (labels is None or index[positions].equals(labels)):
+        return index, positions
+    labels = index if labels is None and len(index) == len(positions) else labels
+    stand_ins = positions.searchsorted(np.arange(nrows)).clip(max=len(positions) - 1)
+    return (pd.RangeIndex(nrows) if labels is None else labels[stand_ins]), positions
+
+
+def _evaluate(model: Any, text: str, caller: Mapping[str, Any]) -> LocalSample:
+    """Evaluate new terms on the rows of the formula's data that the fit used."""
+    if getattr(model.data, "frame", None) is None:
+        raise ValueError(
+            f"{text!r} is not a column of the model, which has no formula to give it data. Pass "
+            f"new columns as an array. {nearest_column(text, map(str, model.exog_names))}"
+        )
+    frame = pd.DataFrame(model.data.frame)
+    index, positions = _rows(model, frame)
+    fitted = dict(zip(model.exog_names, model.exog.T, strict=True))
+    fitted[str(model.endog_names)] = model.endog
+    if not index.equals(frame.index) or not all(
+        np.array_equal(frame[name].iloc[positions], values)
+        for name, values in fitted.items()
+        if name in frame and name != "Intercept"
+    ):
+        raise ValueError("The data has been changed since the fit. Fit again.")
+    used = np.isin(np.arange(len(frame)), positions)
+    sample = read_formula({"added": text}, frame, caller, used).local("ares_path")
+    refuse_missing(sample.n_missing, repr(text))
+    return sample
