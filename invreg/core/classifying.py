@@ -1,0 +1,130 @@
+"""Class probabilities in a few variables: an elliptical start, corrected where it misses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import gammaln, softmax
+
+from invreg.core.arrays import Array
+from invreg.core.limits import check_cells
+from invreg.core.moments import group_products, group_sums
+from invreg.core.rows import block_size
+from invreg.core.saving import saved
+from invreg.core.smoothing import choose_centers, effective_size, representatives, squared_distances
+
+_BANDWIDTHS = 2.0 ** np.arange(1, -5, -0.5)
+_CELLS = 256
+_PRIOR_COUNT = 0.5
+
+
+@saved("elliptical classes")
+@dataclass(frozen=True, eq=False)
+class EllipticalClasses:
+    """Quadratic discriminant analysis that allows for having estimated each class's shape.
+
+    A class's covariance is drawn towards the pooled one, and its density is the predictive t.
+    So a class of one row is usable, and a small class makes no claim to certainty.
+    """
+
+    means: Array
+    whiteners: Array
+    dfs: Array
+    log_heights: Array
+
+    @classmethod
+    def fit(cls, points: Array, codes: Array, weights: Array) -> EllipticalClasses:
+        counts, d = np.bincount(codes, weights), points.shape[1]
+        check_cells(4 * len(counts) * d * d, "A covariance for each class", "Use a smaller d.")
+        means = group_sums(points, codes, len(counts), weights) / counts[:, None]
+        residuals = (points - means[codes]) * np.sqrt(weights)[:, None]
+        scatters = group_products(residuals, codes, len(counts))
+        # A trace of the overall variance keeps classes that have no spread at all invertible.
+        pooled = (scatters.sum(axis=0) + 1e-4 * np.eye(d)) / max(counts.sum() - len(counts), 1)
+        dfs = counts + d + 2
+        shapes = (scatters + (d + 2) * pooled) * (1 + 1 / np.maximum(counts, 1))[:, None, None]
+        whiteners = np.linalg.inv(np.linalg.cholesky(shapes))
+        log_heights = np.log(counts) + gammaln((dfs + d) / 2) - gammaln(dfs / 2)
+        log_heights += np.log(np.diagonal(whiteners, axis1=1, axis2=2)).sum(axis=1)
+        return cls(means, whiteners, dfs, log_heights)
+
+    def __call__(self, points: Array) -> Array:
+        d = points.shape[1]
+        distances = np.empty((len(self.means), len(points)))
+        for row, mean, whitener in zip(distances, self.means, self.whiteners, strict=True):
+            whitened = whitener @ (points - mean).T
+            np.einsum("ij,ij->j", whitened, whitened, out=row)
+        logs = self.log_heights - (self.dfs + d) / 2 * np.log1p(distances.T)
+        return np.asarray(softmax(logs, axis=1))
+
+
+@saved("classifier")
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """The start, times the ratio of observed to expected counts of each class near a point.
+
+    The counts are kept for a fixed number of cells, so a prediction costs the same however many
+    rows were fitted. A `bandwidth` of None leaves the start as it is.
+    """
+
+    start: EllipticalClasses
+    centers: Array
+    observed: Array
+    expected: Array
+    bandwidth: float | None
+
+    def __call__(self, points: Array) -> Array:
+        start = self.start(points)
+        if self.bandwidth is None:
+            return start
+        nearness = _kernel(squared_distances(points, self.centers), self.bandwidth)
+        return _corrected(start, nearness @ self.observed, nearness @ self.expected)
+
+
+def fit_classifier(points: Array, codes: Array, weights: Array | None) -> Classifier:
+    """Fit to points whose coordinates have variance about 1. Every code from 0 up must occur."""
+    n = len(points)
+    counts = np.ones(n) if weights is None else weights * effective_size(weights, n) / weights.sum()
+    start, some = EllipticalClasses.fit(points, codes, counts), representatives(points)
+    centers = choose_centers(points[some], _CELLS)
+    observed, expected = np.zeros((2, len(centers), len(start.means)))
+    size = block_size(_CELLS + len(start.means))
+    for rows in (slice(at, at + size) for at in range(0, n, size)):
+        cells = squared_distances(points[rows], centers).argmin(axis=1)
+        np.add.at(observed, (cells, codes[rows]), counts[rows])
+        expected += group_sums(start(points[rows]), cells, len(centers), counts[rows])
+    plain = Classifier(start, centers, observed, expected, None)
+    return replace(plain, bandwidth=_bandwidth(plain, points[some], codes[some], counts[some]))
+
+
+def _bandwidth(plain: Classifier, points: Array, codes: Array, weights: Array) -> float | None:
+    """Choose the bandwidth that best predicts some rows, each left out of the counts."""
+    observed, expected = plain.observed, plain.expected
+    guess, distances = plain.start(points), squared_distances(points, plain.centers)
+    own = np.arange(len(points)), codes
+
+    def loss(probabilities: Array) -> float:
+        return float(-weights @ np.log(probabilities[own] + 1e-12))
+
+    # A correction must gain more than chance would give to the best of the bandwidths.
+    best, bandwidth = loss(guess) - 1, None
+    for width in _BANDWIDTHS:
+        nearness = _kernel(distances, width)
+        itself = weights * nearness.max(axis=1)
+        seen = nearness @ observed
+        seen[own] -= itself
+        value = loss(_corrected(guess, seen, nearness @ expected - itself[:, None] * guess))
+        if value < best:
+            best, bandwidth = value, float(width)
+    return bandwidth
+
+
+def _kernel(squares: Array, bandwidth: float) -> Array:
+    # The floor keeps the exponential clear of subnormal numbers, which are very slow.
+    return np.exp(np.maximum(squares * (-0.5 / bandwidth**2), -100.0))
+
+
+def _corrected(start: Array, observed: Array, expected: Array) -> Array:
+    product = start * (observed + _PRIOR_COUNT) / (expected + _PRIOR_COUNT)
+    return np.asarray(product / product.sum(axis=1, keepdims=True))

@@ -1,0 +1,127 @@
+"""A penalised spline in any number of variables, at a fixed cost for each row."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.columns import Columns
+from invreg.core.moments import Moments
+from invreg.core.rows import Block, LocalRows, add, block_size, merge_pairwise
+from invreg.core.saving import saved
+
+_PENALTIES = np.logspace(-13, 4, 171)
+
+
+def squared_distances(points: Array, centers: Array) -> Array:
+    """From each point (rows) to each centre (columns)."""
+    from scipy.spatial.distance import cdist
+
+    return np.asarray(cdist(points, centers, "sqeuclidean"))
+
+
+def representatives(points: Array, limit: int = 5000) -> Array:
+    """The positions of at most `limit` points, at even quantiles of the first coordinate."""
+    ranks = np.linspace(0, len(points) - 1, min(limit, len(points))).round().astype(np.intp)
+    return np.asarray(np.argsort(points[:, 0])[ranks])
+
+
+def choose_centers(points: Array, count: int) -> Array:
+    """At most `count` of the points, whatever their order.
+
+    Half follow the quantiles of the first coordinate, and so the density. Each of the others is
+    the point then farthest from any centre, so that the tails and the gaps are covered too.
+    """
+    # Rounding lets copies of a point that differ only by rounding errors count as one.
+    distinct = np.unique(points.round(9), axis=0)
+    if len(distinct) <= count:
+        return distinct
+    chosen = list(np.linspace(0, len(distinct) - 1, count // 2).astype(np.intp))
+    gaps = squared_distances(distinct, distinct[chosen]).min(axis=1)
+    while len(chosen) < count:
+        chosen.append(gaps.argmax())
+        np.minimum(gaps, squared_distances(distinct[chosen[-1:]], distinct)[0], out=gaps)
+    return np.asarray(distinct[chosen])
+
+
+@saved("spline")
+@dataclass(frozen=True, eq=False)
+class Spline:
+    """A plane plus a mixture of cubed distances to some centres, for each of several responses.
+
+    Far from the data it grows no faster than a plane. In one variable it is a natural cubic spline.
+    """
+
+    centers: Array
+    intercepts: Array
+    slopes: Array
+    loadings: Array
+
+    def __call__(self, points: Array) -> Array:
+        bends = _cubed_distances(points, self.centers) @ self.loadings
+        return np.asarray(self.intercepts + points @ self.slopes + bends)
+
+
+def fit_spline(points: Array, responses: Array, weights: Array | None) -> Spline:
+    """Smooth each column of `responses` over points whose coordinates have variance about 1.
+
+    Each response gets the penalty that maximises its restricted likelihood.
+    """
+    d = points.shape[1]
+    count = 40 if d == 1 else 120 if d == 2 else 200
+    centers = choose_centers(points[representatives(points)], count)
+    mixing, origin = _mixing(centers), responses.mean(axis=0)
+
+    def take_moments(block: Block) -> Moments:
+        at, values = block.values[:, :d], block.values[:, d:] - origin
+        columns = np.hstack([at, _cubed_distances(at, centers) @ mixing, values])
+        return Moments.of(replace(block, values=columns))
+
+    rows = LocalRows(Columns.join([Columns.of(points), Columns.of(responses)]), weights=weights)
+    moments = merge_pairwise(map(take_moments, rows.blocks(size=block_size(4 * count))), add)
+    mean, cov, k = moments.means[0], moments.scatter / moments.weights[0], mixing.shape[1]
+    on_plane = np.linalg.lstsq(cov[:d, :d], cov[:d, d:], rcond=1e-12)[0]
+    rest = cov[d:, d:] - cov[d:, :d] @ on_plane
+    bends = _ridge(rest, k, effective_size(weights, len(points)) - d - 1)
+    slopes = on_plane[:, k:] - on_plane[:, :k] @ bends
+    intercepts = origin + mean[d + k :] - mean[:d] @ slopes - mean[d : d + k] @ bends
+    return Spline(centers, intercepts, slopes, mixing @ bends)
+
+
+def smooth_curve(x: Array, y: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Return a grid over the range of `x`, and the smooth of `y` on it."""
+    grid, mean, scale = np.linspace(x.min(), x.max(), 200), x.mean(), x.std() or 1.0
+    spline = fit_spline((x[:, None] - mean) / scale, y[:, None], weights)
+    return grid, spline((grid[:, None] - mean) / scale)[:, 0]
+
+
+def effective_size(weights: Array | None, nobs: int) -> float:
+    """Kish's number of equally weighted rows that are worth as much."""
+    return nobs if weights is None else float(weights.sum() ** 2 / (weights @ weights))
+
+
+def _mixing(centers: Array) -> Array:
+    """The mixtures of cubed distances whose roughness is the sum of their squared coefficients."""
+    plane = np.column_stack([np.ones(len(centers)), centers])
+    free = np.linalg.qr(plane, mode="complete")[0][:, plane.shape[1] :]
+    roughness, vectors = np.linalg.eigh(free.T @ _cubed_distances(centers, centers) @ free)
+    keep = roughness > 1e-13 * roughness.max(initial=0)
+    return np.asarray(free @ vectors[:, keep] / np.sqrt(roughness[keep]))
+
+
+def _ridge(cov: Array, k: int, df: float) -> Array:
+    """Ridge coefficients of the later columns on the first `k`, from their covariance matrix."""
+    spectrum, vectors = np.linalg.eigh(cov[:k, :k])
+    spectrum, signals, totals = spectrum.clip(0), vectors.T @ cov[:k, k:], np.diag(cov)[k:]
+    penalties = _PENALTIES[:, None] * spectrum.max(initial=1e-12)
+    unexplained = totals - (1 / (spectrum + penalties)) @ signals**2
+    floor = 1e-12 * np.abs(totals) + np.finfo(float).tiny
+    deviance = max(df, 0) * np.log(np.maximum(unexplained, floor))
+    deviance += np.log1p(spectrum / penalties).sum(axis=1, keepdims=True)
+    return np.asarray(vectors @ (signals / (spectrum + penalties[deviance.argmin(axis=0)]).T))
+
+
+def _cubed_distances(points: Array, centers: Array) -> Array:
+    squares = squared_distances(points, centers)
+    squares *= np.sqrt(squares)
+    return squares

@@ -1,0 +1,54 @@
+"""Picking responses, predictors and rows out of a sample, for pictures and prediction."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.formula.design import Side
+from invreg.formula.sample import LocalSample, Sample
+
+DRAWN_ON_DASK = 50_000
+"""About how many rows of a Dask frame a picture chooses its points from."""
+
+
+def response_columns(sample: Sample) -> list[tuple[str, tuple[object, ...] | None]]:
+    """The name and the levels of each of ``sample.values("response")``."""
+    side = sample.sides["response"]
+    if side.matrix:
+        return [(name, None) for name in side.names]
+    columns = []
+    for factor in side.factors:
+        expression = factor.expression
+        names = [f"{expression.name}[{at}]" for at in range(factor.width)]
+        if factor.width == 1:
+            bare = expression.function in ("C", "factor") and "_c0" in (expression.code or "")
+            names = [expression.variables[0] if bare else expression.name]
+        elif expression.function == "cbind" and len(expression.arguments()) == factor.width:
+            names = expression.arguments()
+        columns += [(name, factor.levels) for name in names]
+    return columns
+
+
+def group_codes(sample: LocalSample) -> Array | None:
+    """Each row's level of `groups`, if the model has them."""
+    return sample.values("groups")[0].values if "groups" in sample.sides else None
+
+
+def some_rows(sample: Sample, limit: int, purpose: str) -> LocalSample:
+    """All the rows, or about `limit` of them, the same ones on every call."""
+    local = sample.thin(limit, purpose)
+    if local.nobs <= limit:
+        return local
+    return local.take(np.sort(np.random.default_rng(0).choice(local.nobs, limit, replace=False)))
+
+
+def named_columns(side: Side, names: str | Sequence[str], most: int) -> list[int]:
+    """The positions of the columns that some names of columns or terms stand for."""
+    places = {name: at for at, name in enumerate(side.names)}
+    chosen: list[int] = []
+    for name in [names] if isinstance(names, str) else map(str, names):
+        chosen += [places[name]] if name in places else side.term(name).columns
+    if not 1 <= len(chosen) <= most:
+        raise ValueError(f"This picture takes from 1 to {most} predictors, not {len(chosen):,}.")
+    return chosen
