@@ -6,13 +6,15 @@ covariances, the terms with i = j give its mean, and the squares of the others h
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.moments import group_products, group_sums
+from invreg.core.pair_sample import SIZE, PairSample
 
-# Past either of these the variance is found in two factors; see `Spread`.
+# Past either of these the variance is found from a sample; see `Spread`.
 _MAX_PRODUCTS = 5e9
 _MAX_CELLS = 2**23
 _CHUNK_CELLS = 2**17
@@ -102,76 +104,52 @@ def null_mean(sums: Array) -> float:
     return float(max(plain, inflated - borrowed * pooled / pooled_df))
 
 
-def diagonal_sums(u_squares: Array, v_squares: Array) -> tuple[Array, Array]:
-    """The sum of the terms with i = j, and of their squares."""
-    own = u_squares * v_squares
-    return own.sum(axis=-1), squares(own)
-
-
-def angle_sums(u: Array, u_squares: Array, v_squares: Array) -> tuple[Array, Array, Array]:
-    """A block's share of what `alignment` needs. `u` may be a stack."""
-    scaled = u * np.sqrt(v_squares)[:, None]
-    return *diagonal_sums(u_squares, v_squares), scaled.swapaxes(-1, -2) @ scaled
-
-
-def alignment(trace: Array, own: Array, products: Array) -> Array:
-    """The mean squared cosine between two rows of u, each weighted by its term with i = j."""
-    pairs = trace**2 - own
-    return np.asarray((squares(products).sum(axis=-1) - own) / np.where(pairs > 0, pairs, np.inf))
-
-
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """Σ (uᵢ·uⱼ)² (vᵢ·vⱼ)² over pairs of different rows, without forming the pairs.
-
-    If `factored`, the angle between two rows of u is taken to be unrelated to that between the
-    same rows of v, which costs one cross-product matrix a side. That is exact where either side
-    has one column, and holds where the covariance of u changes only in size.
-    """
+    """Σ (uᵢ·uⱼ)² (vᵢ·vⱼ)² over pairs of different rows, without forming all the pairs."""
 
     table: Array | None
     """The rows of v for each code, if they are coded."""
-    factored: bool
+    sampled: bool = False
+    """Whether the angles between rows come from a `PairSample`. Their lengths are always exact."""
 
     @staticmethod
     def plan(nobs: int, u_width: int, v_width: int, table: Array | None) -> "Spread":
         """Choose the exact sum, unless it would be costly."""
-        narrow = min(u_width, v_width)
-        if table is None:
-            cells = (u_width * v_width) ** 2
-            costly = cells > _MAX_CELLS or (narrow > 3 and nobs * cells > _MAX_PRODUCTS)
-        else:
-            costly = len(table) * u_width**2 > _MAX_CELLS
-        return Spread(table, costly or narrow == 1)
+        if table is not None:
+            return Spread(table, len(table) * u_width**2 > _MAX_CELLS)
+        cells = (u_width * v_width) ** 2
+        slow = min(u_width, v_width) > 3 and nobs * cells > _MAX_PRODUCTS
+        return Spread(table, slow or cells > (100 * nobs if nobs <= SIZE else _MAX_CELLS))
 
-    def sums(self, u: Array, v: Scores, u_squares: Array, v_squares: Array) -> tuple[Array, ...]:
+    def sums(self, u: Array, v: Scores, u_squares: Array, v_squares: Array) -> tuple[Any, ...]:
         """A block's share of what `total` needs."""
-        if self.factored:
-            return *angle_sums(u, u_squares, v_squares), v.scatter(u_squares)
-        diagonal = diagonal_sums(u_squares, v_squares)
-        if v.codes is None:
-            return *diagonal, _kronecker_scatter(u.T, v.dense().T)
-        scaled = u if v.scale is None else u * v.scale[:, None]
-        return *diagonal, group_products(scaled, v.codes, len(v.values))
+        own = u_squares * v_squares
+        products: Array | PairSample
+        if self.sampled:
+            products = PairSample.of(u, v.dense(), own)
+        elif v.codes is None:
+            products = _kronecker_scatter(u.T, v.dense().T)
+        elif u.shape[1] == 1:
+            products = v.scatter(u_squares)
+        else:
+            scaled = u if v.scale is None else u * v.scale[:, None]
+            products = group_products(scaled, v.codes, len(v.values))
+        return own.sum(), own @ own, products
 
-    def total(self, sums: tuple[Array, ...]) -> tuple[Array, Array]:
+    def total(self, sums: tuple[Any, ...]) -> tuple[float, float]:
         """Return the sum of the terms with i = j, and the sum of the squares of the others."""
-        trace, own, products = sums[:3]
-        if self.factored:
-            return trace, alignment(trace, own, products) * (self.squared_norm(sums[3]) - own)
+        trace, own, products = sums
+        if self.sampled:
+            return trace, products.alignment() * (trace**2 - own)
         if self.table is None:
             return trace, np.vdot(products, products) - own
         flat = products.reshape(len(products), -1)
-        return trace, np.vdot(flat @ flat.T, self._overlaps) - own
-
-    def squared_norm(self, scatter: Array) -> Array:
-        """The sum of the squared entries of the matrix, or each matrix, from `Scores.scatter`."""
-        if self.table is None:
-            return np.asarray(squares(scatter).sum(axis=-1))
-        return np.asarray(((scatter @ self._overlaps) * scatter).sum(axis=-1))
+        return trace, np.vdot(flat @ flat.T, self.overlaps) - own
 
     @cached_property
-    def _overlaps(self) -> Array:
+    def overlaps(self) -> Array:
+        """(vᵢ·vⱼ)² for each two codes."""
         table = np.asarray(self.table)
         return np.asarray((table @ table.T) ** 2)
 

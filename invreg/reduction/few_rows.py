@@ -95,7 +95,7 @@ def independence_bound(rows: Rows, canonical: Canonical, variates: Variates, own
     `own` holds what each row adds to the statistic on its own, which is no evidence.
     """
     n, p = rows.nobs, len(variates.cross)
-    spread = Spread(variates.right if variates.coded else None, factored=True)
+    spread = Spread(variates.right if variates.coded else None)
     take = partial(_pair_sums, variates=variates, spread=spread)
     variance = 2 * p * spread.total(rows.reduce(take, origin=variates.origin))[1] / n**2
     excess = (variates.cross**2).sum() - np.trace(own) * n / (n - canonical.n_strata)

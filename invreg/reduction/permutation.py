@@ -7,7 +7,7 @@ import numpy as np
 from invreg.core.arrays import Array
 from invreg.core.chisquare import scaled_chi2
 from invreg.core.moments import group_sums
-from invreg.core.products import Scores, Spread, alignment, angle_sums, diagonal_sums, squares
+from invreg.core.products import Scores, squares
 from invreg.core.resampling import Seed, permutations, resample, resampled_pvalue
 
 # The mean angle between permuted rows is taken over this many, those that weigh the most in it.
@@ -40,19 +40,29 @@ def permutation_pvalue(
     u = np.ascontiguousarray(rows.u - means[0 if strata is None else strata])
     v = rows.v.scaled(rows.weights)
     u_squares, v_squares = squares(u), v.squares()
-    # Permuting makes the two sides independent, so their variance does factor.
-    spread = Spread(None if v.codes is None else v.values, factored=True)
+    overlaps = None if v.codes is None else (v.values @ v.values.T) ** 2
     heaviest = np.argsort(-np.log(v_squares + 1e-300).round(7), kind="stable")[:_ANGLE_ROWS]
 
     def pvalues(generator: np.random.Generator, size: int) -> Array:
         orders = permutations(generator, size, n, strata)
         permuted, lengths = u.take(orders, axis=0), u_squares.take(orders)
         statistics = squares(v.cross(permuted)).sum(axis=1)
-        trace, own = diagonal_sums(lengths, v_squares)
-        angles = angle_sums(permuted[:, heaviest], lengths[:, heaviest], v_squares[heaviest])
-        t2 = alignment(*angles) * (spread.squared_norm(v.scatter(lengths)) - own)
-        return scaled_chi2(statistics, trace * n / (n - len(counts)), t2)[2]
+        own, scatter = lengths * v_squares, v.scatter(lengths)
+        pairs = squares(scatter) if overlaps is None else (scatter @ overlaps) * scatter
+        # Permuting leaves the angles between rows of u unrelated to those between rows of v.
+        alignment = _alignment(permuted[:, heaviest] * np.sqrt(v_squares[heaviest])[:, None])
+        t1 = own.sum(axis=1) * n / (n - len(counts))
+        return scaled_chi2(statistics, t1, alignment * (pairs.sum(axis=1) - squares(own)))[2]
 
     floats = u.size + n + u.shape[1] ** 2 + (v.values.size if v.codes is None else 0)
     permuted = resample(pvalues, n_resamples, rng, floats_each=floats, label=label)
     return float(resampled_pvalue(-observed, -permuted))
+
+
+def _alignment(stack: Array) -> Array:
+    """For each matrix, the mean squared cosine of two rows, weighted by their squared lengths."""
+    lengths = squares(stack)
+    own = squares(lengths)
+    pairs = lengths.sum(axis=1) ** 2 - own
+    products = squares(stack.swapaxes(1, 2) @ stack).sum(axis=1) - own
+    return np.asarray(products / np.where(pairs > 0, pairs, np.inf))
