@@ -32,13 +32,14 @@ class Regressions:
         return cls(residuals, np.hstack([variables, _unit_columns(fitted)]))
 
     def curves(self, z: Array) -> Array:
-        """A bend along every carrier, then an S along every carrier.
+        """A bend along every carrier, then an S along every variable.
 
-        Neither grows faster than a line, so no far point takes a test over as under a square.
+        Neither grows faster than a line, so no far point takes a test over as under a square. An
+        S along a fitted value would find the very noise that chose that value's direction.
         """
-        carriers = z @ self.carriers
+        p, carriers = z.shape[1], z @ self.carriers
         bends = np.sqrt(1 + carriers**2)
-        return np.hstack([bends, carriers / bends])
+        return np.hstack([bends, carriers[:, :p] / bends[:, :p]])
 
 
 def score_sums(residuals: Array, curves: Array, weights: Array) -> Array:
@@ -74,7 +75,7 @@ def strongest_curvature(
     robust = means[0] + 2 * scores * means[1] + scores**2 * means[2]
     own = np.eye(p, dtype=bool)
     # With two variables, the fitted value of one is the other over again.
-    tried = np.tile(np.hstack([~own, own & (p > 2)]), 2) & (classical > 1e-10)
+    tried = np.hstack([~own, own & (p > 2), ~own]) & (classical > 1e-10)
     # The robust variance is too small by chance when both factors are skewed, and the classical
     # one when the spread is not constant. The larger of them is safe in both cases.
     strength = np.where(tried, scores**2 / np.maximum(np.maximum(classical, robust), 1e-10), 0)

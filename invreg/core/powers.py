@@ -134,14 +134,15 @@ def maximize(at: Callable[[Array], Profile], start: Profile, nobs: float) -> Pro
 def round_powers(powers: Array, cov: Array) -> Array:
     """Replace each power by a familiar one that the data allow, the best determined first.
 
-    Each choice shifts the estimates that are left, since powers that are plausible one by one
+    A choice must also suit the choices before it, since powers that are plausible one by one
     need not be so together.
     """
-    rounded, cov = powers.copy(), cov.copy()
-    for j in np.argsort(np.diag(cov), kind="stable"):
+    rounded, errors = powers.copy(), np.sqrt(cov.diagonal())
+    for j in np.argsort(errors, kind="stable"):
         if not cov[j, j] > 0:
             continue
         z = np.abs(FAMILIAR_POWERS - rounded[j]) / np.sqrt(cov[j, j])
+        z = np.maximum(z, np.abs(FAMILIAR_POWERS - powers[j]) / errors[j])
         if z.min() < 3:
             choice = FAMILIAR_POWERS[np.argmax(z <= max(1.96, z.min()))]
         else:

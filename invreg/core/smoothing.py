@@ -89,8 +89,9 @@ def fit_spline(points: Array, responses: Array, weights: Array | None) -> Spline
 
 
 def smooth_curve(x: Array, y: Array, weights: Array | None) -> tuple[Array, Array]:
-    """Return a grid over the range of `x`, and the smooth of `y` on it."""
-    grid, mean, scale = np.linspace(x.min(), x.max(), 200), x.mean(), x.std() or 1.0
+    """Return a grid over `x`, short of its sparse ends, and the smooth of `y` on it."""
+    low, high = np.quantile(x, [0.002, 0.998])
+    grid, mean, scale = np.linspace(low, high, 200), x.mean(), x.std() or 1.0
     spline = fit_spline((x[:, None] - mean) / scale, y[:, None], weights)
     return grid, spline((grid[:, None] - mean) / scale)[:, 0]
 

@@ -60,8 +60,8 @@ def draw_panels(
     panels: Sequence[Panel], total: int, note: str, ax: Axes | None, fig: Figure | None
 ) -> Figure:
     """Draw scatters of some of `total` rows, with `note` beneath them."""
-    count = len(panels)
-    size = (6.0, 4.4) if count == 1 else (4.4, 3.6) if panels[0].colour else (3.1, 2.7)
+    count, wide = len(panels), panels[0].colour is not None and panels[0].curve is None
+    size = (6.0, 4.4) if count == 1 else (4.4, 3.6) if wide else (3.1, 2.7)
     if ax is None:
         figure, axes = get_panels(fig, count, size=size)
     elif fig is not None or count > 1:
@@ -80,6 +80,8 @@ def draw_panels(
         place.set(xlabel=_label(panel.x.name), ylabel=_label(panel.y.name))
         if panel.title:
             place.set_title(panel.title, size="medium")
+    if colour is not None and colour.levels is not None and colour is not panel.y:
+        _class_legend(axes[-1], colour)
     _footnote(axes[0], note)
     return figure
 
@@ -151,7 +153,6 @@ def draw_influence(distances: Array, labels: Any, ax: Axes | None) -> Figure:
             ax.annotate(text, spot, (0, 4), textcoords="offset points", ha="center", size="small")
     note_thinning(ax, len(rows), total)
     ax.margins(y=0.1)
-    ax.set_ylim(bottom=0)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     ax.set(xlabel="Position among the rows used", ylabel="Distance moved without the row")
     return figure
@@ -174,8 +175,6 @@ def _scatter(
         bar = ax.figure.colorbar(points, ax=ax, label=_label(colour.name), extend="both")
         if bar.solids is not None:
             bar.solids.set_alpha(1)
-    elif colour is not None and y.levels is None:
-        _class_legend(ax, colour)
 
 
 def _class_colours(classes: Variable) -> Array:

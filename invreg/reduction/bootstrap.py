@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from invreg.core.resampling import Seed
 from invreg.core.subspaces import align, largest_sine
 from invreg.formula.labels import frame
 from invreg.reduction.base import Reduction, Subspace, direction_labels
+from invreg.reduction.dimension import check_alpha
 from invreg.reduction.reweighting import Reweighting
 from invreg.summary import Panel, Summary, number
 
@@ -92,8 +92,7 @@ class BootstrapResults:
         >>> res.bootstrap(d=1, rng=0).conf_int().loc["dir1"].shape
         (3, 2)
         """
-        if not isinstance(alpha, Real) or not 0 < alpha < 1:
-            raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
+        check_alpha(alpha)
         count, vectors = len(self.distances), self._vectors
         if (count + 1) * alpha < 2 - 1e-9:
             raise ValueError(

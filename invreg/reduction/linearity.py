@@ -30,8 +30,8 @@ class Linearity(Reduction):
         """Test whether each predictor's mean, given the others, is curved.
 
         Each predictor's residual on the others is tested for a bend or an S along each of the
-        others, and along its own fitted value. The test allows for heavy tails, skewness and a
-        changing spread.
+        others, and for a bend along its own fitted value. The test allows for heavy tails,
+        skewness and a changing spread.
 
         Returns
         -------

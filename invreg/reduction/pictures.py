@@ -110,14 +110,18 @@ class Pictures(Reduction):
         >>> [ax.get_ylabel() for ax in res.plot_inverse().axes]
         ['L', 'W', 'S']
         """
-        from invreg.graphics.reduction import Panel, draw_panels
+        from invreg.graphics.reduction import Panel, Variable, draw_panels
 
         sample = self._drawn_rows("plot_inverse")
         y = _response(sample, response)
         chosen, note = self._choose(predictors, _MOST_CURVES, 144)
         shown = self._predictors(sample, chosen)
         curves = self._inverse_curves(sample, y, chosen, shown)
-        panels = [Panel(y, x, curve=curve) for x, curve in zip(shown, curves, strict=True)]
+        colour = None
+        if "groups" in sample.sides:
+            (groups,) = sample.values("groups")
+            colour = Variable(sample.sides["groups"].terms[0].name, groups.values, groups.levels)
+        panels = [Panel(y, x, colour, curve) for x, curve in zip(shown, curves, strict=True)]
         return draw_panels(panels, self.nobs, note, ax, fig)
 
     def plot_scatter_matrix(
