@@ -1,0 +1,31 @@
+"""Time the public operations beside their peers, and print a Markdown table for each topic.
+
+python -m tests.benchmarks.run [topic ...] [--only TEXT]
+
+It needs the extras "test" and "benchmark". All its data is simulated.
+"""
+
+import argparse
+import warnings
+from importlib import import_module
+from pathlib import Path
+
+import matplotlib
+
+from tests.benchmarks.harness import HEADER, measure
+
+TOPICS = sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - {"run", "harness"})
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("topics", nargs="*", default=TOPICS, help=", ".join(TOPICS))
+    parser.add_argument("--only", default="", help="keep the cases whose labels hold this text")
+    options = parser.parse_args()
+    matplotlib.use("Agg")
+    warnings.simplefilter("ignore")
+    for topic in options.topics:
+        print(f"\n### {topic}\n\n{HEADER}")
+        peer_times = {}
+        for case in import_module(f"tests.benchmarks.{topic}").cases():
+            if options.only in f"{case.work} {case.shape}":
+                print(measure(case, peer_times), flush=True)

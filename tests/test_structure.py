@@ -1,0 +1,65 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "invreg"
+TABLES = {"numpy", "scipy", "pandas"}
+
+# What each part may import at the top of a file.
+ALLOWED = {
+    "core": {"numpy", "scipy"},
+    "formula": TABLES | {"patsy", "invreg.core"},
+    "summary": set(),
+    "partial_linear": TABLES | {"invreg.core", "invreg.formula", "invreg.summary"},
+    "reduction": TABLES
+    | {"invreg.core", "invreg.formula", "invreg.summary", "invreg.partial_linear"},
+    "graphics": {"numpy", "matplotlib", "invreg.core"},
+    "datasets": TABLES | {"invreg.core"},
+    "sklearn": TABLES | {"sklearn", "invreg.core", "invreg.formula", "invreg.reduction"},
+}
+# What it may also import inside a function.
+ON_USE = {
+    "summary": {"statsmodels"},
+    "partial_linear": {"invreg.graphics", "statsmodels"},
+    "reduction": {"invreg.graphics"},
+}
+
+
+def imported(nodes):
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom):
+            names += [f"{node.module}.{alias.name}" for alias in node.names]
+    roots = {".".join(name.split(".")[: 1 + name.startswith("invreg")]) for name in names}
+    return roots - sys.stdlib_module_names
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}),
+    ids=lambda path: str(path.relative_to(PACKAGE)),
+)
+def test_imports_point_backwards(path):
+    part = Path(path.relative_to(PACKAGE).parts[0]).stem
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    allowed = ALLOWED[part] | {f"invreg.{part}"}
+    assert imported(tree.body) <= allowed
+    assert imported(list(ast.walk(tree))) <= allowed | ON_USE.get(part, set())
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import sys, invreg; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=PACKAGE.parent, text=True)
+    heavy = {
+        "matplotlib",
+        "sklearn",
+        "dask",
+        "tqdm",
+        "statsmodels",
+        "scipy.stats",
+        "scipy.optimize",
+    }
+    assert not heavy & set(loaded.split())
