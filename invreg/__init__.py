@@ -2,12 +2,15 @@
 
 from invreg import datasets
 from invreg.core.cautions import CollinearityWarning
+from invreg.core.powers import yeojohnson
 from invreg.core.saving import _restore as _restore  # saved files name it here
 from invreg.core.saving import load
 from invreg.core.subspaces import subspace_distance
 from invreg.formula.bases import fourier, poly
 from invreg.formula.errors import FormulaError
+from invreg.formula.partition import partition
 from invreg.formula.slicing import slices
+from invreg.partial_linear import PartialLinearAV, ares_path
 from invreg.reduction.directional import DirectionalRegression
 from invreg.reduction.inverse_regression import InverseRegression
 from invreg.reduction.phd import PrincipalHessianDirections
@@ -19,13 +22,17 @@ __all__ = [
     "DirectionalRegression",
     "FormulaError",
     "InverseRegression",
+    "PartialLinearAV",
     "PrincipalHessianDirections",
     "SlicedAverageVariance",
     "SlicedInverseRegression",
+    "ares_path",
     "datasets",
     "fourier",
     "load",
+    "partition",
     "poly",
     "slices",
     "subspace_distance",
+    "yeojohnson",
 ]

@@ -47,7 +47,10 @@ def test_imports_point_backwards(path):
     tree = ast.parse(path.read_text(encoding="utf-8"))
     allowed = ALLOWED[part] | {f"invreg.{part}"}
     assert imported(tree.body) <= allowed
-    assert imported(list(ast.walk(tree))) <= allowed | ON_USE.get(part, set())
+    run = [node for node in tree.body if not isinstance(node, ast.If)]  # not TYPE_CHECKING
+    assert imported([inner for node in run for inner in ast.walk(node)]) <= allowed | ON_USE.get(
+        part, set()
+    )
 
 
 def test_importing_loads_nothing_heavy():

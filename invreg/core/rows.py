@@ -108,7 +108,7 @@ class LocalRows(Rows):
         if self.nobs > size:
             # Freeing one large array teaches glibc to reuse the memory of the blocks' temporaries.
             # It would otherwise map each afresh, which can triple the time of a pass.
-            np.empty(3 * 2**20)
+            np.empty(1_200_000)
         buffer = self.columns.empty(min(size, self.nobs))
         for start in range(0, self.nobs, size):
             rows = slice(start, start + size)

@@ -16,9 +16,10 @@ from invreg.core.arrays import Array
 from invreg.core.checksum import checksum
 from invreg.core.limits import MAX_LEVELS
 from invreg.core.saving import saved
+from invreg.formula.bases import check_spline
 from invreg.formula.errors import FormulaError
 from invreg.formula.expression import Expression
-from invreg.formula.namespace import NAMESPACE, SPLINES, check_spline
+from invreg.formula.namespace import NAMESPACE, SPLINES
 from invreg.formula.variables import Variable, as_variable, check_usable
 
 Describe = Callable[[Array], str]
@@ -278,9 +279,4 @@ _DECLARED = type(NAMESPACE["C"]([]))
 
 
 def _reason(error: Exception) -> str:
-    if "outside the outermost knots" in str(error):
-        return (
-            "Some values lie outside the range that the spline was built on. Fit with wider "
-            "lower_bound= and upper_bound=, or use cr(), which extends in straight lines."
-        )
     return str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"

@@ -6,9 +6,8 @@ import numpy as np
 import patsy.builtins
 
 from invreg.core.arrays import Array
-from invreg.core.limits import MAX_LEVELS, check_cells
 from invreg.core.powers import yeojohnson
-from invreg.formula.bases import fourier, poly
+from invreg.formula.bases import bs, fourier, poly
 from invreg.formula.partition import partition
 from invreg.formula.slicing import slices
 from invreg.formula.transform import Transform, as_numbers, stateful
@@ -47,15 +46,7 @@ def log(x: Any, base: float | None = None) -> Any:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
-def check_spline(x: Any, df: Any = None, *args: Any, **options: Any) -> None:
-    """Refuse a spline that patsy would spend all the memory on."""
-    if df is not None:
-        if df > MAX_LEVELS:
-            raise ValueError(f"df={df:,} is past the limit of {MAX_LEVELS:,}. Lower it.")
-        check_cells(int(df) * len(x), "This spline", "Lower its df.")
-
-
-SPLINES = (patsy.builtins.bs, patsy.builtins.cr, patsy.builtins.cc)
+SPLINES = (patsy.builtins.cr, patsy.builtins.cc)
 
 BASES = {"poly", "slices", "fourier", "partition", "bs", "cr", "cc", "te", "cbind"}
 """Functions whose leading arguments are the variables that they expand."""
@@ -68,6 +59,7 @@ NAMESPACE: dict[str, Any] = {
     "mean": np.mean,
     "median": np.median,
     "factor": patsy.builtins.C,
+    "bs": bs,
     "poly": poly,
     "slices": slices,
     "fourier": fourier,

@@ -82,3 +82,10 @@ def test_patsy_chunks_and_gaps(shells, basis):
 def test_slices_of_a_factor_and_a_number():
     codes = slices([4, 1, 3, 2, 8, 6, 7, 5], list("bbbbaaaa"), 2)
     assert codes.tolist() == [3, 2, 3, 2, 1, 0, 1, 0]
+
+
+def test_ties_at_either_end_of_a_spline_are_treated_alike(shells):
+    shells["capped"] = shells.M.clip(upper=shells.M.median())
+    ours = InverseRegression.from_formula("L + W ~ bs(capped, df=7)", shells).fit()
+    mirrored = InverseRegression.from_formula("L + W ~ bs(-capped, df=7)", shells).fit()
+    assert_allclose(ours.eigenvalues, mirrored.eigenvalues)

@@ -36,6 +36,8 @@ def design(text, data, **names):
         "g:h",
         "a:g + b",
         "g/a",
+        "bs(a, 5, degree=2, include_intercept=True) + bs(b, knots=[3, 5], lower_bound=0)",
+        "bs(np.maximum(a, 5), df=7)",
         "(a + b + g)**2 - a:b",
         "C(g, Sum) + C(k, Treatment(2)) + C(h, levels=['v', 'u'])",
         "bs(a, df=4):h + te(cr(b, df=3), cr(c, df=3))",
@@ -103,7 +105,8 @@ def test_odd_names_are_data(data, name):
         ("I(a.mean())", "one value for each row"),
         ("C(g, Treatment('none'))", "contrast"),
         ("C(g, levels=['p'])", "level 'q'"),
-        ("bs(a, df=10**7)", "limit"),
+        ("bs(a, df=10**7)", "from 1 to 2,000"),
+        ("cr(a, df=10**7)", "from 1 to 2,000"),
     ],
 )
 def test_mistakes_are_named(data, text, message):
