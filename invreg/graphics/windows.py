@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -18,12 +18,18 @@ from matplotlib.widgets import Slider
 
 from invreg.graphics.canvas import get_axes, get_panels, literal
 from invreg.graphics.frames import freeze_layout
-from invreg.graphics.scene import CURVE_COLOR, KEY_LAMBDAS, Marks, Scene, limits
-
-Fit = TypeVar("Fit")
+from invreg.graphics.scene import CURVE_COLOR, KEY_LAMBDAS, Floats, Marks, Scene, limits
 
 _REACH_IN_POINTS = 5
 _LIVE_REFIT_SECONDS = 0.25
+
+
+class HasBreaks(Protocol):
+    @property
+    def breaks(self) -> Floats: ...
+
+
+Fit = TypeVar("Fit", bound=HasBreaks)
 
 
 class SliderWindow:
@@ -65,7 +71,8 @@ class PartitionEditor(Generic[Fit]):
     Attributes
     ----------
     breaks : list of float
-        The cut points, in order, ready for ``partition(z, breaks=...)``.
+        The cut points, in order, ready for ``partition(z, breaks=...)``. A line that would leave
+        a subset empty is dropped.
     results : PartialLinearAVResults
         The fit with those cut points.
     figure : matplotlib.figure.Figure
@@ -75,12 +82,11 @@ class PartitionEditor(Generic[Fit]):
     def __init__(
         self,
         results: Fit,
-        breaks: Sequence[float],
         refit: Callable[[list[float]], Fit],
         stage: Callable[[Fit], Scene],
         ax: Axes | None,
     ) -> None:
-        self.results, self.breaks = results, [float(cut) for cut in breaks]
+        self.results, self.breaks = results, results.breaks.tolist()
         self._refit, self._stage = refit, stage
         self._cuts = list(self.breaks)
         self._held: int | None = None
@@ -154,7 +160,7 @@ class PartitionEditor(Generic[Fit]):
         self._marks.move(scene.frame(1.0))
         if results is not self.results:
             self._live = time.perf_counter() - started < _LIVE_REFIT_SECONDS
-        self.results, self.breaks = results, breaks
+        self.results, self.breaks = results, results.breaks.tolist()
         return self._say(scene.title)
 
     def _settle(self) -> None:

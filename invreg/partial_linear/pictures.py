@@ -141,7 +141,7 @@ class Pictures(Inference):
             return scene
 
         editor: PartitionEditor[Any] = PartitionEditor(
-            self, self.breaks.tolist(), lambda cuts: self._refit({"breaks": cuts}, {}), stage, ax
+            self, lambda cuts: self._refit({"breaks": cuts}, {}), stage, ax
         )
         if ax is None:
             open_window(editor.figure, block)

@@ -49,3 +49,10 @@ def dense_fit(data, terms, breaks=BREAKS, weights=None, cov_type="nonrobust", y=
 
 def close(ours, theirs, rtol=1e-8, atol=1e-10):
     np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), rtol, atol)
+
+
+def marks(ax, name):
+    """The coordinates of one layer of a picture."""
+    (artist,) = ax.findobj(lambda artist: artist.get_gid() == name)
+    read = {"curve": "get_xydata", "points": "get_offsets"}.get(name, "get_segments")
+    return np.array(getattr(artist, read)())
