@@ -1,6 +1,6 @@
 """Tests of dimension, and the choice of one, on any reduction's results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -11,12 +11,14 @@ from scipy.special import chdtrc
 from invreg.core.arrays import Array
 from invreg.core.resampling import Seed
 from invreg.reduction.base import Reduction
+from invreg.reduction.ladle import ladle_dimension
 from invreg.reduction.permutation import Trailing, permutation_pvalue
 
 Row = tuple[float, ...]
 """A statistic, its degrees of freedom and its p-value."""
 
 _PERMUTATIONS = 999
+_LADLE_RESAMPLES = 200
 
 
 def check_method(method: object, known: Sequence[str]) -> None:
@@ -35,6 +37,8 @@ class DimensionInference(Reduction):
     classical_methods: ClassVar[tuple[str, ...]] = ("chi2",)
     criteria: ClassVar[tuple[str, ...]] = ()
     """The attributes, each a Series indexed by d, whose minimum chooses a dimension."""
+
+    _reweighting: Callable[..., Any]
 
     def _classical_test(self, method: str) -> tuple[Array, Array]:
         """Return the statistics and their degrees of freedom, for d = 0, 1, ..."""
@@ -172,6 +176,9 @@ class DimensionInference(Reduction):
         most = len(self.eigenvalues)
         if method in self.criteria:
             return int(getattr(self, method).idxmin())
+        if method == "ladle":
+            count = _LADLE_RESAMPLES if n_resamples is None else n_resamples
+            return ladle_dimension(self._reweighting("The ladle"), most, count, rng)
         if method == "robust":
             pvalues: Iterator[float] = map(self._robust_pvalue, range(most))
         else:

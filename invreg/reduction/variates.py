@@ -41,7 +41,7 @@ class Variates:
         if canonical.scores is None:
             right = np.asarray(canonical.basis_vectors) / root_n
         else:
-            right = _complete(canonical.scores / root_n, weights, stratum)
+            right = complete_contrasts(canonical.scores / root_n, weights, stratum)
         cross = np.zeros((subspace.vectors.shape[1], right.shape[1]))
         np.fill_diagonal(cross, canonical.correlations)
         return Variates(
@@ -81,7 +81,7 @@ class Variates:
         return x, f, weights / self.totals[at]
 
 
-def _complete(scores: Array, weights: Array, strata: Array) -> Array:
+def complete_contrasts(scores: Array, weights: Array, strata: Array) -> Array:
     """Extend the codes' leading variates to every contrast between codes within strata."""
     root = np.sqrt(weights)[:, None]
     n_strata = strata.max() + 1
