@@ -4,12 +4,9 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.saving import saved
-from invreg.reduction.second_moment import (
-    SecondMomentModel,
-    SecondMomentResults,
-    SliceMoments,
-    block_sums,
-)
+from invreg.reduction.pairs import block_sums
+from invreg.reduction.second_moment import SecondMomentModel, SecondMomentResults
+from invreg.reduction.slice_moments import SliceMoments
 
 
 @saved("directional regression")
@@ -89,8 +86,8 @@ class DirectionalRegressionResults(SecondMomentResults):
     def _statistics(self, moments: SliceMoments, members: Array, sizes: Array) -> Array:
         between, gaps = _parts(moments)
         chance = ((1 - moments.shares) / sizes)[:, None, None]
-        between = between - moments.average(chance * (gaps + np.eye(len(between))))
-        total = np.maximum(members @ between.diagonal(), 0)
+        between = between - moments.average(chance * (gaps + np.eye(gaps.shape[-1])))
+        total = np.maximum(between.diagonal(axis1=-2, axis2=-1) @ members.T, 0)
         squares = block_sums(moments.average(gaps**2) + between**2, members)
         statistics: Array = self.nobs / 2 * (squares + total**2)
         return statistics

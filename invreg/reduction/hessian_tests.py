@@ -1,5 +1,6 @@
 """The robust tests of principal Hessian directions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,11 +9,15 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.chisquare import scaled_chi2
-from invreg.core.rows import Block, Rows
+from invreg.core.limits import check_cells
+from invreg.core.products import Scores, squares
+from invreg.core.rows import Block, LocalRows, Rows
 from invreg.core.saving import saved
 from invreg.reduction.base import Subspace
 from invreg.reduction.classical import trailing_sums
-from invreg.reduction.products import Products, runs, trailing
+from invreg.reduction.dimension import Row
+from invreg.reduction.pairs import Pairs, own_parts, runs, trailing
+from invreg.reduction.permutation import Trailing
 
 
 @saved("hessian")
@@ -39,12 +44,6 @@ class Hessian:
         scores = centred @ self.contrast / np.sqrt(self.variance)
         return vectors.T @ centred[:, :-1].T, scores, weights
 
-    def room(self, variates: Array, weights: Array, nobs: int) -> Array:
-        """Return 1 less each row's leverage in the fit that gave the scores."""
-        spread = (variates * variates).sum(axis=0) if self.residuals else 0
-        room: Array = np.maximum(1 - weights * (1 + spread) / nobs, 1e-8)
-        return room
-
     def clear_trend(self, nobs: int) -> Array:
         """The standardised `trend`, shrunk to zero where it is within two standard errors."""
         trend = self.trend / np.sqrt(self.variance)
@@ -55,24 +54,30 @@ class Hessian:
 def dimension_tests(rows: Rows, subspace: Subspace, hessian: Hessian) -> Array:
     """Return a row of statistic, df and p-value for each d."""
     n, curvatures = rows.nobs, subspace.eigenvalues / np.sqrt(hessian.variance)
-    products = Products.choose(trailing(len(curvatures)))
-    common: dict[str, Any] = {"hessian": hessian, "vectors": subspace.vectors, "products": products}
+    pairs = Pairs.choose(trailing(len(curvatures)), n)
+    common: dict[str, Any] = {"hessian": hessian, "vectors": subspace.vectors, "pairs": pairs}
     slopes = None
     if hessian.residuals:
         slopes = rows.reduce(partial(_third_moments, **common), origin=hessian.origin) / n
     sums = partial(_sandwich_sums, slopes=slopes, curvatures=curvatures, nobs=n, **common)
-    plain, inflated, own, gram = rows.reduce(sums, origin=hessian.origin)
-    spread = (products.all_pairs(gram**2) - own) * (inflated / np.maximum(plain, 1e-100)) ** 2
+    plain, inflated, gram, *own = rows.reduce(sums, origin=hessian.origin)
+    spread = pairs.spread(gram**2, *own) * (inflated / np.maximum(plain, 1e-100)) ** 2
     statistics = n / 2 * trailing_sums(curvatures**2)
     return np.column_stack(scaled_chi2(statistics, inflated / n, spread / n**2))
 
 
-def _third_moments(block: Block, hessian: Hessian, vectors: Array, products: Products) -> Array:
+def _room(regressors: Array, weights: Array, nobs: int) -> Array:
+    """Return 1 less each row's leverage in a fit on an intercept and some variates."""
+    room: Array = np.maximum(1 - weights * (1 + squares(regressors.T)) / nobs, 1e-8)
+    return room
+
+
+def _third_moments(block: Block, hessian: Hessian, vectors: Array, pairs: Pairs) -> Array:
     """Sum the products times the variates: n times the slopes of the one on the other."""
     variates, _, weights = hessian.read(block, vectors)
-    sums = np.zeros((len(products.first), len(variates)))
+    sums = np.zeros((len(pairs.first), len(variates)))
     for run in runs(0, len(weights)):
-        sums += products.of(variates[:, run]) @ (variates[:, run] * weights[run]).T
+        sums += pairs.of(variates[:, run]) @ (variates[:, run] * weights[run]).T
     return sums
 
 
@@ -80,38 +85,118 @@ def _sandwich_sums(
     block: Block,
     hessian: Hessian,
     vectors: Array,
-    products: Products,
+    pairs: Pairs,
     slopes: Array | None,
     curvatures: Array,
     nobs: int,
-) -> tuple[Array, Array, Array, Array]:
+) -> tuple[Array, ...]:
     all_variates, all_scores, all_weights = hessian.read(block, vectors)
     plain, inflated, own = np.zeros((3, len(curvatures)))
-    gram, trend = np.zeros((len(products.first),) * 2), hessian.clear_trend(nobs)[:, None]
+    gram, fourths = np.zeros((len(pairs.first),) * 2), np.zeros(len(pairs.first))
+    trend, sampled = hessian.clear_trend(nobs)[:, None], pairs.coverage.max() > 1
     inverses = curvatures / np.maximum(curvatures**2, 1e-24)
-    leading = (1 - products.members) * inverses / nobs
+    leading = (1 - pairs.members) * inverses / nobs
     for run in runs(0, len(all_weights)):
         variates, scores, weights = all_variates[:, run], all_scores[run], all_weights[run]
-        terms = products.of(variates)
+        terms = pairs.of(variates)
         # A row's length over all the pairs is taken to be in the same proportion as it is for
         # the uncorrected products, where both are known.
         completion: Array | float = 1.0
-        if products.coverage.max() > 1:
-            sampled = np.maximum(products.coverage @ (terms * terms), 1e-100)
-            completion = products.lengths(variates) / sampled
-        scale = weights / np.sqrt(hessian.room(variates, weights, nobs))
+        if sampled:
+            partial_lengths = np.maximum(pairs.coverage @ (terms * terms), 1e-100)
+            completion = pairs.lengths(variates) / partial_lengths
+        regressors = variates if hessian.residuals else variates[:0]
+        scale = weights / np.sqrt(_room(regressors, weights, nobs))
         if slopes is not None:  # The residuals have lost their linear part, so the products do.
             terms -= slopes @ variates
         terms *= scores * scale
         if slopes is None and trend.any():  # The centring of the variates acts through the trend.
-            terms -= products.symmetric(variates, trend) * scale
+            terms -= pairs.symmetric(variates, trend) * scale
         gram += terms @ terms.T
-        lengths, own_pairs = products.own_pairs(terms)
+        lengths, more_own, more_fourths = pairs.own_sums(terms)
         lengths *= completion
-        own += own_pairs
+        own += more_own
+        fourths += more_fourths
         # The leading directions lean towards the rows that give them their curvature, which
         # shortens those rows' trailing variates.
         room = 1 - np.clip(leading @ (variates * variates * (weights * scores)), 0, 0.5)
         plain += lengths.sum(axis=1)
         inflated += (lengths / (room if hessian.residuals else room**2)).sum(axis=1)
-    return plain, inflated, own, gram
+    return plain, inflated, gram, own, fourths
+
+
+def trailing_rows(rows: LocalRows, subspace: Subspace, hessian: Hessian, d: int) -> Trailing:
+    """Return the products of the variates after the first d, and the scores, for permuting."""
+    idle = len(subspace.eigenvalues) - d
+    check_cells(2 * rows.nobs * idle**2, "The permutation test", "Use the default test, 'robust'.")
+    block = next(rows.blocks(hessian.origin, rows.nobs))
+    variates, scores, weights = hessian.read(block, subspace.vectors)
+    terms = Pairs.every(idle).of(variates[d:])
+    if hessian.residuals:
+        terms -= (terms * weights) @ variates.T / rows.nobs @ variates
+    return Trailing(terms.T, Scores(scores[:, None]), rows.weights)
+
+
+def coordinate_tests(
+    rows: Rows, subspace: Subspace, hessian: Hessian, column_sets: Sequence[Array]
+) -> list[Row]:
+    """Test that the kernel sends each set's residuals on the other predictors to zero."""
+    n, curvatures = rows.nobs, subspace.eigenvalues / np.sqrt(hessian.variance)
+    parts, members = own_parts(subspace, column_sets)
+    sizes, p = members.sum(axis=1).astype(int), len(curvatures)
+    check_cells(
+        8 * int(sizes @ sizes) * p**2,
+        f"Testing these terms among {p:,} predictors",
+        "Test fewer at a time with coordinate_test().",
+    )
+    common: dict[str, Any] = {"hessian": hessian, "vectors": subspace.vectors, "parts": parts}
+    skews = rows.reduce(partial(_skews, **common), origin=hessian.origin) / n
+    sums = partial(
+        _coordinate_sums, skews=skews, members=members, curvatures=curvatures, nobs=n, **common
+    )
+    statistics = n * members @ (curvatures**2 @ parts**2)
+    moments = [
+        (np.trace(gram) / n, (np.vdot(gram, gram) - own) / n**2)
+        for gram, own in rows.reduce(sums, origin=hessian.origin)
+    ]
+    pvalues = scaled_chi2(statistics, *np.transpose(moments))[2]
+    df = sizes * (2 * p - sizes + 1) // 2
+    return list(zip(statistics.tolist(), df.tolist(), pvalues.tolist(), strict=True))
+
+
+def _skews(block: Block, hessian: Hessian, vectors: Array, parts: Array) -> Array:
+    variates, _, weights = hessian.read(block, vectors)
+    sums: Array = variates @ ((parts.T @ variates) ** 2 * weights).T
+    return sums
+
+
+def _coordinate_sums(
+    block: Block,
+    hessian: Hessian,
+    vectors: Array,
+    parts: Array,
+    skews: Array,
+    members: Array,
+    curvatures: Array,
+    nobs: int,
+) -> tuple[tuple[Array, float], ...]:
+    """For each set, sum gg' and |g|⁴, where g is a row's influence on its part of the kernel."""
+    variates, scores, weights = hessian.read(block, vectors)
+    scale = weights / _room(variates, weights, nobs)
+    partners = variates * (scores - curvatures[:, None]) - hessian.clear_trend(nobs)[:, None]
+    partners *= scale
+    own, scores = parts.T @ variates, scores * scale
+    sums = []
+    for columns in map(np.flatnonzero, members):
+        gram, fourth = np.zeros((len(columns) * len(variates),) * 2), 0.0
+        for run in runs(0, len(scores)):
+            u = own[columns, run]
+            terms = u[:, None] * partners[:, run]
+            expected = parts.T[columns, :, None]
+            if hessian.residuals:
+                expected = expected + skews.T[columns, :, None] * u[:, None]
+            terms = (terms - expected * scores[run]).reshape(len(gram), -1)
+            gram += terms @ terms.T
+            fourth += float(squares(squares(terms.T)))
+        sums.append((gram, fourth))
+    return tuple(sums)

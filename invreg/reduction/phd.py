@@ -1,6 +1,6 @@
 """Principal Hessian directions (Li)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -16,8 +16,10 @@ from invreg.formula.reading import caller_names
 from invreg.formula.sample import LocalSample
 from invreg.reduction.base import Subspace
 from invreg.reduction.classical import trailing_sums
+from invreg.reduction.dimension import Row
 from invreg.reduction.forward import ForwardModel
-from invreg.reduction.hessian_tests import Hessian, dimension_tests
+from invreg.reduction.hessian_tests import Hessian, coordinate_tests, dimension_tests, trailing_rows
+from invreg.reduction.permutation import Trailing
 from invreg.reduction.results import ReductionResults
 
 
@@ -197,6 +199,7 @@ class PrincipalHessianDirectionsResults(ReductionResults):
     hessian: Hessian
 
     caveat: ClassVar[str] = "d counts curved directions only, and holds for near-normal predictors."
+    coordinate_methods: ClassVar[tuple[str, ...]] = ("robust",)
 
     def _facts(self) -> list[tuple[str, str]]:
         return [("Based On", "residuals" if self.hessian.residuals else "response")]
@@ -212,6 +215,14 @@ class PrincipalHessianDirectionsResults(ReductionResults):
             self.memo["sandwich"] = dimension_tests(rows, self.subspace, self.hessian)
         statistic, df, pvalue = self.memo["sandwich"][d]
         return statistic, df, pvalue
+
+    def _trailing_rows(self, d: int) -> Trailing:
+        rows = self.model.rows_for("The permutation test").local("The permutation test")
+        return trailing_rows(rows, self.subspace, self.hessian, d)
+
+    def _coordinate_tests(self, column_sets: Sequence[Array], method: str) -> Sequence[Row]:
+        rows = self.model.rows_for("A test of predictors")
+        return coordinate_tests(rows, self.subspace, self.hessian, column_sets)
 
 
 def _rows_with_response(sample: LocalSample) -> LocalRows:

@@ -4,12 +4,9 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.saving import saved
-from invreg.reduction.second_moment import (
-    SecondMomentModel,
-    SecondMomentResults,
-    SliceMoments,
-    block_sums,
-)
+from invreg.reduction.pairs import block_sums
+from invreg.reduction.second_moment import SecondMomentModel, SecondMomentResults
+from invreg.reduction.slice_moments import SliceMoments
 
 
 @saved("sliced average variance")

@@ -2,44 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import chdtrc
 
 from invreg.core.arrays import Array, read_only
 from invreg.core.chisquare import scaled_chi2
-from invreg.core.rows import Block
-from invreg.core.saving import saved
+from invreg.core.resampling import Seed
 from invreg.formula.reading import caller_names
 from invreg.reduction.base import Subspace
+from invreg.reduction.dimension import Row
 from invreg.reduction.forward import SlicedModel
-from invreg.reduction.products import Products, runs, trailing
+from invreg.reduction.pairs import own_parts, trailing
 from invreg.reduction.results import ReductionResults
+from invreg.reduction.slice_moments import SliceMoments
+from invreg.reduction.slice_tests import null_moments, permutation_pvalue
 
 _MOST_SLICES = 5
 _FEWEST_ROWS = 5
-
-
-@saved("slice moments")
-@dataclass(frozen=True, eq=False)
-class SliceMoments:
-    """The slices' moments of some whitened variates. A batch of fits adds leading axes."""
-
-    shares: Array
-    """Each slice's share of the weight."""
-    means: Array
-    covariances: Array
-
-    def of(self, combinations: Array) -> "SliceMoments":
-        """Return the moments of ``variates @ combinations``."""
-        covariances = combinations.T @ self.covariances @ combinations
-        return SliceMoments(self.shares, self.means @ combinations, covariances)
-
-    def average(self, matrices: Array) -> Array:
-        """Average a matrix for each slice."""
-        average: Array = np.einsum("...h,...hjk->...jk", self.shares, matrices)
-        return average
 
 
 class SecondMomentModel(SlicedModel):
@@ -172,7 +153,10 @@ class SecondMomentResults(ReductionResults):
         return [("No. Slices", f"{len(self.counts):,}")]
 
     def _statistics(self, moments: SliceMoments, members: Array, sizes: Array) -> Array:
-        """Return the statistic of each hypothesis. `sizes` are the slices' effective sizes."""
+        """Return each hypothesis's statistic, for one set of moments or a batch.
+
+        `sizes` are the slices' effective numbers of rows.
+        """
         raise NotImplementedError
 
     def _shrinkage(self, sizes: Array) -> float:
@@ -184,27 +168,13 @@ class SecondMomentResults(ReductionResults):
         df = (len(self.counts) - 1) * idle * (idle + 1) // 2
         return self._statistics(moments, members, self.counts), df
 
-    def _sandwich_tests(self, combinations: Array, members: Array, purpose: str) -> Array:
+    def _sandwich_tests(self, combinations: Array, members: Array) -> Array:
         """Return a row of statistic, df and p-value for each hypothesis, from one pass."""
-        n, shares, vectors = self.nobs, self.moments.shares, self.subspace.vectors @ combinations
-        products = Products.choose(members, len(shares))
-        sums = partial(
-            _sandwich_sums,
-            products=products,
-            vectors=vectors,
-            centre=self.subspace.mean @ vectors,
-            odds=1 / shares - 1,
-            nobs=n,
-        )
-        rows = self.model.rows_for(purpose)
-        lengths, own, grams, squared_weights = rows.reduce(sums, origin=self.subspace.origin)
-        # The scores of two rows multiply to 1 / share - 1 in the same slice, and otherwise to -1.
-        within = np.einsum("h,hab,hab->ab", (1 / shares - 1) ** 2 - 1, grams, grams)
-        spread = products.all_pairs(grams.sum(axis=0) ** 2 + within) - own
-        sizes = (n * shares) ** 2 / squared_weights
+        rows = self.model.rows_for("The robust test")
+        shares = self.moments.shares
+        mean, spread, sizes = null_moments(rows, self.subspace, shares, combinations, members)
         statistics = self._statistics(self.moments.of(combinations), members, sizes)
-        statistics /= self._shrinkage(sizes)
-        return np.column_stack(scaled_chi2(statistics, lengths / n, spread / n**2))
+        return np.column_stack(scaled_chi2(statistics / self._shrinkage(sizes), mean, spread))
 
     def _classical_test(self, method: str) -> tuple[Array, Array]:
         return self._normal_tests(self.moments, trailing(len(self.eigenvalues)))
@@ -212,35 +182,20 @@ class SecondMomentResults(ReductionResults):
     def _robust_test(self, d: int) -> tuple[float, float, float]:
         if "sandwich" not in self.memo:
             p = len(self.eigenvalues)
-            self.memo["sandwich"] = self._sandwich_tests(np.eye(p), trailing(p), "The robust test")
+            self.memo["sandwich"] = self._sandwich_tests(np.eye(p), trailing(p))
         statistic, df, pvalue = self.memo["sandwich"][d]
         return statistic, df, pvalue
 
+    def _permutation_test(self, d: int, n_resamples: int, rng: Seed) -> Row:
+        rows = self.model.rows_for("The permutation test").local("The permutation test")
+        pvalue = permutation_pvalue(rows, self.subspace, self._statistics, d, n_resamples, rng)
+        return *self._robust_row(d)[:2], pvalue
 
-def block_sums(matrix: Array, members: Array) -> Array:
-    """For each hypothesis, sum the entries of a matrix over the pairs of its idle variates."""
-    sums: Array = ((members @ matrix) * members).sum(axis=1)
-    return sums
-
-
-def _sandwich_sums(
-    block: Block, products: Products, vectors: Array, centre: Array, odds: Array, nobs: int
-) -> tuple[Array, Array, Array, Array]:
-    codes, size = np.asarray(block.codes), len(products.first)
-    order = np.argsort(codes, kind="stable")
-    variates = (vectors.T @ block.values.T).take(order, axis=1) - centre[:, None]
-    weights = np.ones(len(order)) if block.weights is None else block.weights[order]
-    # Centring at the sample's own covariance takes a row's share of the weight off its term.
-    inflated = weights**2 / np.maximum(1 - weights / nobs, 0.5)
-    lengths, own = np.zeros((2, len(products.members)))
-    grams, start = np.zeros((len(odds), size, size)), 0
-    for code, stop in enumerate(np.bincount(codes).cumsum().tolist()):
-        for run in runs(start, stop):
-            terms = products.of(variates[:, run])
-            if block.weights is not None:
-                terms *= weights[run]
-            grams[code] += terms @ terms.T
-            own += odds[code] ** 2 * products.own_pairs(terms)[1]
-            lengths += odds[code] * (products.lengths(variates[:, run]) @ inflated[run])
-        start = stop
-    return lengths, own, grams, np.bincount(codes[order], weights**2, len(odds))
+    def _coordinate_tests(self, column_sets: Sequence[Array], method: str) -> Sequence[Row]:
+        combinations, members = own_parts(self.subspace, column_sets)
+        statistics, df = self._normal_tests(self.moments.of(combinations), members)
+        if method == "robust":
+            pvalues = self._sandwich_tests(combinations, members)[:, 2]
+        else:
+            pvalues = chdtrc(df, statistics)
+        return list(zip(statistics.tolist(), df.tolist(), pvalues.tolist(), strict=True))

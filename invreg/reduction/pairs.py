@@ -8,22 +8,25 @@ its mean is tr Ω, and half its variance is tr Ω² less the pairs of a row with
 squares and from the products of neighbouring variates, which stand for all the products.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
+from invreg.core.products import squares
+from invreg.reduction.base import Subspace
 
-MOST_PRODUCTS = 210
-"""All the products of up to 20 variates are used."""
-
+# All the products of up to 20 variates are used, and more of them while the work stays small.
+_PAIRS = 210
+_WORK = 5e9
+_CELLS = 4e6
 _RUN = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Products:
+class Pairs:
     """Pairs of variates that serve several hypotheses at once. Arrays have a column a row."""
 
     members: Array
@@ -35,10 +38,10 @@ class Products:
     """Hypotheses × pairs: how many of its pairs each of these stands for."""
 
     @staticmethod
-    def choose(members: Array, n_groups: int = 1) -> "Products":
+    def choose(members: Array, nobs: int, n_groups: int = 1) -> "Pairs":
         """Take the pairs that share a hypothesis, nearest neighbours first, while they fit."""
         width = members.shape[1]
-        room = min(MOST_PRODUCTS, 2000 // np.sqrt(n_groups))
+        room = min(max(_PAIRS, np.sqrt(_WORK / nobs)), np.sqrt(_CELLS / n_groups))
         together = members.T @ members > 0
         starts: list[Array] = []
         for lag in range(width):
@@ -57,7 +60,13 @@ class Products:
         coverage, sizes = members[:, first] * members[:, second], members.sum(axis=1)
         taken = np.maximum(coverage[:, width:].sum(axis=1), 1)
         coverage[:, width:] *= (sizes * (sizes - 1) / 2 / taken)[:, None]
-        return Products(members, first, second, coverage)
+        return Pairs(members, first, second, coverage)
+
+    @staticmethod
+    def every(width: int) -> "Pairs":
+        """Take all the pairs, for one hypothesis."""
+        first, second = (np.append(np.arange(width), side) for side in np.triu_indices(width, 1))
+        return Pairs(np.ones((1, width)), first, second, np.ones((1, len(first))))
 
     def symmetric(self, left: Array, right: Array) -> Array:
         """Return the pairs' entries of ``left right' + right left'``, on the scale of `of`."""
@@ -71,9 +80,9 @@ class Products:
         """Return the pairs' entries of uu' - I, scaled to variance 1 for normal variates."""
         entries: Array = variates[self.first]
         entries *= variates[self.second]
-        squares = entries[: len(variates)]
-        squares -= 1
-        squares *= np.sqrt(0.5)
+        diagonal = entries[: len(variates)]
+        diagonal -= 1
+        diagonal *= np.sqrt(0.5)
         return entries
 
     def lengths(self, variates: Array) -> Array:
@@ -82,28 +91,40 @@ class Products:
         lengths: Array = (radii * (radii - 2) + self.members.sum(axis=1)[:, None]) / 2
         return lengths
 
-    def own_pairs(self, terms: Array) -> tuple[Array, Array]:
-        """Return each |gᵢ|² as these pairs give it, and what pairing rows with themselves adds."""
-        squares = terms * terms
-        lengths = self.coverage @ squares
-        fourths = np.einsum("ai,ai->a", squares, squares)
-        return lengths, np.einsum("ki,ki->k", lengths, lengths) - self._excess() @ fourths
+    def own_sums(self, terms: Array) -> tuple[Array, Array, Array]:
+        """Return each |gᵢ|² as these pairs give it, and the two sums that `spread` needs."""
+        each = terms * terms
+        lengths = self.coverage @ each
+        return lengths, squares(lengths), squares(each)
 
-    def all_pairs(self, squared_gram: Array) -> Array:
-        """Return tr Ω² for each hypothesis, from the squares of the entries of Ω."""
-        total = ((self.coverage @ squared_gram) * self.coverage).sum(axis=1)
-        spread: Array = total - self._excess() @ squared_gram.diagonal()
+    def spread(self, squared_gram: Array, own: Array, fourths: Array) -> Array:
+        """Return Σ (gᵢ·gⱼ)² over different rows, from the squared entries of Σ gᵢgᵢ'."""
+        coverage, diagonal = self.coverage, squared_gram.diagonal() - fourths
+        others = block_sums(squared_gram, coverage) - own - coverage**2 @ diagonal
+        # This part estimates a sum of squares, and only a sample of it can be far below zero.
+        others = np.where(coverage.max(axis=1) > 1, np.maximum(others, 0), others)
+        spread: Array = coverage @ diagonal + others
         return spread
 
-    def _excess(self) -> Array:
-        """A diagonal entry of Ω stands for c others, where one off the diagonal stands for c²."""
-        excess: Array = self.coverage * (self.coverage - 1)
-        return excess
+
+def block_sums(matrix: Array, members: Array) -> Array:
+    """For each hypothesis, sum a matrix (or each of a stack) over its members' rows and columns."""
+    sums: Array = ((members @ matrix) * members).sum(axis=-1)
+    return sums
 
 
 def trailing(width: int) -> Array:
     """The members of the hypotheses d = 0, 1, ...: the variates after the first d."""
     return np.triu(np.ones((width, width)))
+
+
+def own_parts(subspace: Subspace, column_sets: Sequence[Array]) -> tuple[Array, Array]:
+    """Span, for each set of predictors, their residuals on all the others.
+
+    Return these new variates as combinations of the subspace's, and the members of each set.
+    """
+    parts = [np.linalg.qr(subspace.vectors[columns].T)[0] for columns in column_sets]
+    return np.hstack(parts), np.eye(len(parts)).repeat([part.shape[1] for part in parts], axis=1)
 
 
 def runs(start: int, stop: int) -> Iterator[slice]:
