@@ -6,6 +6,7 @@ from invreg.core.arrays import Array
 from invreg.core.saving import saved
 from invreg.reduction.pairs import block_sums
 from invreg.reduction.second_moment import SecondMomentModel, SecondMomentResults
+from invreg.reduction.second_moment_reweighting import DirectionalReweighting
 from invreg.reduction.slice_moments import SliceMoments
 
 
@@ -82,6 +83,8 @@ class DirectionalRegressionResults(SecondMomentResults):
     >>> res.slice_sizes.size, res.dimension_test().shape
     (5, (3, 3))
     """
+
+    _reweighter = DirectionalReweighting
 
     def _statistics(self, moments: SliceMoments, members: Array, sizes: Array) -> Array:
         between, gaps = _parts(moments)

@@ -44,6 +44,10 @@ class Hessian:
         scores = centred @ self.contrast / np.sqrt(self.variance)
         return vectors.T @ centred[:, :-1].T, scores, weights
 
+    def room(self, variates: Array, weights: Array, nobs: int) -> Array:
+        """Return 1 less each row's leverage in the fit that gave the scores."""
+        return _room(variates if self.residuals else variates[:0], weights, nobs)
+
     def clear_trend(self, nobs: int) -> Array:
         """The standardised `trend`, shrunk to zero where it is within two standard errors."""
         trend = self.trend / np.sqrt(self.variance)
@@ -105,8 +109,7 @@ def _sandwich_sums(
         if sampled:
             partial_lengths = np.maximum(pairs.coverage @ (terms * terms), 1e-100)
             completion = pairs.lengths(variates) / partial_lengths
-        regressors = variates if hessian.residuals else variates[:0]
-        scale = weights / np.sqrt(_room(regressors, weights, nobs))
+        scale = weights / np.sqrt(hessian.room(variates, weights, nobs))
         if slopes is not None:  # The residuals have lost their linear part, so the products do.
             terms -= slopes @ variates
         terms *= scores * scale

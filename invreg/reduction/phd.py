@@ -21,6 +21,7 @@ from invreg.reduction.forward import ForwardModel
 from invreg.reduction.hessian_tests import Hessian, coordinate_tests, dimension_tests, trailing_rows
 from invreg.reduction.permutation import Trailing
 from invreg.reduction.results import ReductionResults
+from invreg.reduction.second_moment_reweighting import HessianReweighting
 
 
 @saved("principal hessian directions")
@@ -219,6 +220,10 @@ class PrincipalHessianDirectionsResults(ReductionResults):
     def _trailing_rows(self, d: int) -> Trailing:
         rows = self.model.rows_for("The permutation test").local("The permutation test")
         return trailing_rows(rows, self.subspace, self.hessian, d)
+
+    def _reweighting(self, purpose: str) -> HessianReweighting:
+        rows = self.model.rows_for(purpose).local(purpose)
+        return HessianReweighting(rows, self.subspace, self.hessian)
 
     def _coordinate_tests(self, column_sets: Sequence[Array], method: str) -> Sequence[Row]:
         rows = self.model.rows_for("A test of predictors")

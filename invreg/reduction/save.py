@@ -6,6 +6,7 @@ from invreg.core.arrays import Array
 from invreg.core.saving import saved
 from invreg.reduction.pairs import block_sums
 from invreg.reduction.second_moment import SecondMomentModel, SecondMomentResults
+from invreg.reduction.second_moment_reweighting import SaveReweighting
 from invreg.reduction.slice_moments import SliceMoments
 
 
@@ -78,6 +79,8 @@ class SlicedAverageVarianceResults(SecondMomentResults):
     >>> res.dimension_test("chi2")["df"].tolist()
     [24, 12, 4]
     """
+
+    _reweighter = SaveReweighting
 
     def _statistics(self, moments: SliceMoments, members: Array, sizes: Array) -> Array:
         return self.nobs / 2 * block_sums(moments.average(_gaps(moments) ** 2), members)

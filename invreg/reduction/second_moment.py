@@ -16,6 +16,7 @@ from invreg.reduction.dimension import Row
 from invreg.reduction.forward import SlicedModel
 from invreg.reduction.pairs import own_parts, trailing
 from invreg.reduction.results import ReductionResults
+from invreg.reduction.second_moment_reweighting import SlicedReweighting
 from invreg.reduction.slice_moments import SliceMoments
 from invreg.reduction.slice_tests import null_moments, permutation_pvalue
 
@@ -136,10 +137,12 @@ class SecondMomentModel(SlicedModel):
 class SecondMomentResults(ReductionResults):
     """An estimator supplies `_statistics`: for idle variates, about Σ nₕ ‖E(uu' | h) - I‖² / 2."""
 
+    model: SecondMomentModel
     moments: SliceMoments
     """Those of the variates that `subspace.vectors` give."""
     counts: Array
 
+    _reweighter: ClassVar[type[SlicedReweighting]]
     caveat: ClassVar[str] = (
         "d holds only for linearly related predictors with a constant covariance."
     )
@@ -190,6 +193,10 @@ class SecondMomentResults(ReductionResults):
         rows = self.model.rows_for("The permutation test").local("The permutation test")
         pvalue = permutation_pvalue(rows, self.subspace, self._statistics, d, n_resamples, rng)
         return *self._robust_row(d)[:2], pvalue
+
+    def _reweighting(self, purpose: str) -> SlicedReweighting:
+        rows = self.model.rows_for(purpose).local(purpose)
+        return self._reweighter(rows, self.subspace, self.moments, self.model.kernel)
 
     def _coordinate_tests(self, column_sets: Sequence[Array], method: str) -> Sequence[Row]:
         combinations, members = own_parts(self.subspace, column_sets)

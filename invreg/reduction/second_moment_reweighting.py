@@ -15,7 +15,7 @@ from invreg.reduction.hessian_tests import Hessian
 from invreg.reduction.reweighting import RIDGE, Reweighting, indicators, outer, shares, whitener
 
 if TYPE_CHECKING:
-    from invreg.reduction.second_moment import SliceMoments
+    from invreg.reduction.slice_moments import SliceMoments
 
 
 class SlicedReweighting(Reweighting):
