@@ -69,7 +69,7 @@ class Marks:
         )
         self.lines = LineCollection([], color=LINE_COLOR, linewidth=1.6, gid="lines")
         (self.curve,) = ax.plot(
-            [], [], "o-" if sparse else "-", color=CURVE_COLOR, lw=1.1, ms=5, zorder=3, gid="curve"
+            [], [], "o-", color=CURVE_COLOR, lw=1.1, ms=5 if sparse else 1.5, zorder=3, gid="curve"
         )
         ax.add_collection(self.intervals, autolim=False)
         ax.add_collection(self.lines, autolim=False)
@@ -85,5 +85,7 @@ class Marks:
         """Put the marks where `frame` has them."""
         self.points.set_offsets(frame.points)
         self.curve.set_data(*frame.curve.T)
+        # Where each subset shows its own line, joining the levels would only confuse.
+        self.curve.set_linestyle("" if len(frame.lines) else "-")
         self.intervals.set_segments(list(frame.intervals))
         self.lines.set_segments(list(frame.lines))

@@ -51,7 +51,15 @@ class SliderWindow:
         marks = Marks(self.ax, scene, scene.frame(0.0), limits(map(scene.frame, KEY_LAMBDAS)))
         track = self.figure.add_subplot(grid[1])
         self.slider = Slider(
-            track, "λ", 0, 1, valinit=0, valstep=0.01, valfmt="%.2f", color=CURVE_COLOR
+            track,
+            "λ",
+            0,
+            1,
+            valinit=0,
+            valstep=0.01,
+            valfmt="%.2f",
+            color=CURVE_COLOR,
+            initcolor="none",
         )
         self.slider.on_changed(lambda value: marks.move(scene.frame(float(value))))
         _listen(self.figure, key_press_event=self._press_key)
@@ -95,6 +103,7 @@ class PartitionEditor(Generic[Fit]):
         scene = stage(results)
         frame = scene.frame(1.0)
         self._marks = Marks(self.ax, scene, frame, limits([frame]))
+        self._heights = self.ax.get_ylim()
         self._lines = LineCollection(
             [], colors="0.25", lw=1, ls="--", transform=self.ax.get_xaxis_transform(), gid="cuts"
         )
@@ -167,7 +176,15 @@ class PartitionEditor(Generic[Fit]):
         """Refit, and leave the lines where the fit that is shown has them."""
         message = self._fit()
         self._cuts = list(self.breaks)
+        self._make_room()
         self._say(message)
+
+    def _make_room(self) -> None:
+        """Widen the y axis if points have left it, unless the user has zoomed."""
+        if self.ax.get_ylim() == self._heights:
+            y, (low, high) = np.asarray(self._marks.points.get_offsets())[:, 1], self._heights
+            spare = 0.02 * (high - low)
+            self._heights = self.ax.set_ylim(min(low, y.min() - spare), max(high, y.max() + spare))
 
     def _say(self, message: str) -> str:
         self._lines.set_segments([[(cut, 0), (cut, 1)] for cut in self._cuts])

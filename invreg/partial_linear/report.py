@@ -5,6 +5,7 @@ from invreg.partial_linear.base import Inference
 from invreg.summary import Panel, Summary, number, pvalue
 
 _MOST_SUBSETS = 20
+_ROWS_FOR_A_SANDWICH = 100
 
 
 class Report(Inference):
@@ -113,6 +114,12 @@ class Report(Inference):
             notes.append(
                 f"Generalised cross-validation chose this partition from {self.n_tried}. The "
                 "p-value for a straight line is multiplied by that number, to allow for the choice."
+            )
+        few = self.nobs < _ROWS_FOR_A_SANDWICH * len(subsets)
+        if self.cov_type != "nonrobust" and few and subsets.n_params > 2:
+            notes.append(
+                f"With under {_ROWS_FOR_A_SANDWICH} rows a subset, the robust test of a straight "
+                "line rejects too often. Use fewer subsets for it."
             )
         if len(subsets) > _MOST_SUBSETS:
             notes.append(f"Shown: {_MOST_SUBSETS} of {len(subsets):,} subsets. curve() gives all.")

@@ -1,63 +1,29 @@
-"""Level and power of the linearity test, and coverage of the powers' intervals, by simulation.
-
-Run ``python -m tests.studies.linearity [runs]``.
-"""
-
-import sys
+"""How often `linearity_test` rejects a true straight line: python -m tests.studies.linearity"""
 
 import numpy as np
 
-from invreg import SlicedInverseRegression
-from tests.studies.scenarios import draw
+from invreg import PartialLinearAV
 
-SIZES = [(60, 4), (400, 10), (2000, 30)]
-
-
-def predictors(name, n, p, rng):
-    if name in ("null", "heavy", "skewed"):
-        return draw(name, n, p, rng).x
-    z = rng.standard_normal((n, p))
-    if name == "square":
-        z[:, 1] += z[:, 0] ** 2 / 2
-        return z
-    correlated = (z + rng.standard_normal((n, 1))) / np.sqrt(2)
-    if name == "correlated heavy":
-        return correlated / np.sqrt(rng.chisquare(5, (n, 1)) / 5)
-    if name == "one exponentiated":
-        correlated[:, 0] = np.exp(correlated[:, 0])
-    return correlated
+RUNS = 1000
+SETTINGS = [(100, 5), (100, None), (500, 5), (500, None), (500, 25)]
 
 
-def fit(x, rng):
-    return SlicedInverseRegression(rng.standard_normal(len(x)), x).fit()
-
-
-def main(runs):
-    rng = np.random.default_rng(0)
-    print("| predictors | " + " | ".join(f"{n} × {p}" for n, p in SIZES) + " |")
-    print("|---|" + "--:|" * len(SIZES))
-    for name in "null", "heavy", "correlated heavy", "skewed", "square", "one exponentiated":
-        rates = [
-            np.mean(
-                [
-                    fit(predictors(name, n, p, rng), rng).linearity_test()["pvalue"].min() < 0.05
-                    for _ in range(runs)
-                ]
-            )
-            for n, p in SIZES
-        ]
-        print(f"| {name} | " + " | ".join(f"{rate:.1%}" for rate in rates) + " |")
-    truth, covered, right = np.array([0, 0.5, 1]), [], []
-    for _ in range(runs):
-        z = predictors("correlated", 400, 3, rng)
-        x = np.column_stack([np.exp(z[:, 0]), (6 + z[:, 1]) ** 2, 6 + z[:, 2]])
-        powers = fit(x, rng).power_transform()
-        covered.append(abs(powers.params - truth) < 1.96 * powers.bse)
-        right.append(powers.rounded == truth)
-    print("\nTrue powers", truth, "at n = 400")
-    print("covered by ±1.96 standard errors:", np.mean(covered, axis=0))
-    print("suggested:", np.mean(right, axis=0))
+def rejections(n, partition, fan, rng):
+    """The share of samples rejected at 5%, under the classical covariance and under HC3."""
+    pvalues = []
+    for _ in range(RUNS):
+        z, (noise, error) = rng.uniform(size=n), rng.normal(size=(2, n))
+        x = z**2 + noise
+        y = x + z + error * (0.2 + 2 * z**2 if fan else 1)
+        model = PartialLinearAV(y, x, z=z, partition=partition)
+        pvalues.append([model.fit(kind).linearity_test().pvalue for kind in ("nonrobust", "HC3")])
+    return (np.array(pvalues) < 0.05).mean(axis=0)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1000)
+    rng = np.random.default_rng(0)
+    print("| rows | subsets | even, nonrobust | even, HC3 | fan, nonrobust | fan, HC3 |")
+    print("|--:|--:|--:|--:|--:|--:|")
+    for n, partition in SETTINGS:
+        shares = [share for fan in (False, True) for share in rejections(n, partition, fan, rng)]
+        print(f"| {n} | {partition or 'by GCV'} |", " | ".join(f"{s:.1%}" for s in shares), "|")
