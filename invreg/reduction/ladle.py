@@ -28,7 +28,8 @@ def ladle_dimension(reweighting: Reweighting, count: int, n_resamples: int, rng:
         moved = reweighting.bootstrap(reach, n_resamples, generator, "Ladle", _movements)
         variability, sizes = np.append(0, moved.mean(axis=0)), values[: reach + 1]
         d = int(np.argmin(variability / (1 + variability.sum()) + sizes / (1 + sizes.sum())))
-        if d < reach or reach == most:
+        # The authors' range is too short if it ends before the eigenvalues have fallen.
+        if reach == most or (d < reach and values[reach] < values[0] / 2):
             return d
         reach = min(2 * reach, most)
 

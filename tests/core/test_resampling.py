@@ -66,3 +66,10 @@ def test_draws_have_the_right_distribution():
 def test_pvalue_counts_the_sample_and_ties():
     resampled = np.array([[0.1 + 0.2, 1], [0.3 - 1e-16, 2], [0.2, 3]])
     np.testing.assert_array_equal(resampled_pvalue([0.3, np.inf], resampled), [0.75, 0.25])
+
+
+def test_permutations_stay_within_strata():
+    strata = np.array([0, 0, 0, 1, 2, 2])
+    orders = permutations(np.random.default_rng(0), 500, 6, strata)
+    assert (strata[orders] == strata).all()
+    assert len(np.unique(orders, axis=0)) == 12
