@@ -1,56 +1,50 @@
-"""Score tests for curvature in the regression of each variable on all the others."""
-
-from __future__ import annotations
+"""Score tests for curvature in each variable's regression on another, and on all the others."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import betainc
 
 from invreg.core.arrays import Array
+from invreg.core.moments import group_sums
+from invreg.core.rows import Block, Rows
+
+_NEGLIGIBLE = 1e-10
 
 
-@dataclass(frozen=True)
-class Regressions:
-    """Each variable's regression on the others, as maps from the whitened variables.
+@dataclass(frozen=True, eq=False)
+class Carriers:
+    """What a variable may curve along: the p variables, then each one's fit on all the others.
 
-    Column j of `residuals` gives variable j's residual, with variance 1. `carriers` gives what a
-    residual may curve along, also with variance 1: the p variables, then their p fitted values.
+    All have mean 0 within groups, and variance 1.
     """
 
-    residuals: Array
-    carriers: Array
+    origin: Array
+    group_means: Array
+    maps: Array
+    """Takes centred rows to the carriers."""
+    correlations: Array
+    """Of each variable with each carrier."""
 
-    @classmethod
-    def from_whitener(cls, whitener: Array) -> Regressions:
-        """Take the square matrix that turns centred variables into whitened ones."""
-        residuals = _unit_columns(whitener.T)
+    @staticmethod
+    def of(origin: Array, group_means: Array, whitener: Array, kept: Array) -> "Carriers":
+        """`whitener` whitens the centred rows, using only the columns that are `kept`."""
+        residuals = _unit_columns(whitener[kept].T)
         variables = _unit_columns(np.linalg.inv(residuals.T))
         fitted = variables - residuals * (variables * residuals).sum(axis=0)
         # In an orthogonal design a fitted value is rounding error, with no direction of its own.
         fitted[:, np.linalg.norm(fitted, axis=0) < 1e-6] = 0
-        return cls(residuals, np.hstack([variables, _unit_columns(fitted)]))
+        carriers = np.hstack([variables, _unit_columns(fitted)])
+        return Carriers(origin, group_means, whitener @ carriers, variables.T @ carriers)
 
-    def curves(self, z: Array) -> Array:
-        """A bend along every carrier, then an S along every variable.
-
-        Neither grows faster than a line, so no far point takes a test over as under a square. An
-        S along a fitted value would find the very noise that chose that value's direction.
-        """
-        p, carriers = z.shape[1], z @ self.carriers
-        bends = np.sqrt(1 + carriers**2)
-        return np.hstack([bends, carriers[:, :p] / bends[:, :p]])
+    def __call__(self, block: Block) -> Array:
+        """Return the carriers of rows that were read less `origin`, a row for each carrier."""
+        centred = block.values - self.group_means[0 if block.codes is None else block.codes]
+        return np.asarray(self.maps.T @ centred.T)
 
 
-def score_sums(residuals: Array, curves: Array, weights: Array) -> Array:
-    """Sums of w² e^a c^b for each residual e and curve c, with (a, b) = (2, 2), (3, 1), (4, 0)."""
-    squares = (weights[:, None] * residuals) ** 2
-    mixed = squares.T @ curves**2, (squares * residuals).T @ curves
-    fourth = np.einsum("ij,ij->j", squares, residuals**2)
-    return np.stack([*mixed, np.broadcast_to(fourth[:, None], mixed[0].shape)])
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Curvature:
     """For each variable, the strongest evidence of curvature and the carrier that shows it."""
 
@@ -60,30 +54,75 @@ class Curvature:
     pvalue: Array
 
 
-def strongest_curvature(
-    regressions: Regressions, slopes: Array, variances: Array, means: Array, df: float
-) -> Curvature:
-    """Test every residual against every curve, and correct for having tried them all.
+def strongest_curvature(rows: Rows, carriers: Carriers, size: float) -> Curvature:
+    """Test each variable along every carrier open to it, and correct for having tried them all.
 
-    `slopes` are those of the curves on the whitened variables, and `variances` are the curves'.
-    `means` is `score_sums` over Σw², for the curves' residuals on all the whitened variables.
+    `size` is the effective number of rows. An S is not tried along a fitted value, where it would
+    find the very noise that chose that value's direction.
     """
-    p = len(regressions.residuals)
-    scores = regressions.residuals.T @ slopes
-    # A curve less its regression on the variables but j is its full residual plus score × e_j.
-    classical = variances - (slopes**2).sum(axis=0) + scores**2
-    robust = means[0] + 2 * scores * means[1] + scores**2 * means[2]
+    n, p = rows.nobs, len(carriers.correlations)
+    along = np.concatenate([np.arange(p), np.arange(2 * p)])
+    r = carriers.correlations[:, along]
+    first = partial(_first_pass, carriers=carriers, n_groups=rows.n_groups)
+    weights, sums, squares, slopes, cross = rows.reduce(first, origin=carriers.origin)
+    means, slopes = sums / weights, slopes / n
+    variances = (squares - (sums * means).sum(axis=0)) / n - slopes**2
+    scores, classical = cross / n - r * slopes, (1 - r**2) * variances
+    second = partial(_second_pass, carriers=carriers, means=means, slopes=slopes)
+    fourth = rows.reduce(second, origin=carriers.origin)
+    robust = (fourth[0] - 2 * r * fourth[1] + r**2 * fourth[2]) * size / n**2
     own = np.eye(p, dtype=bool)
     # With two variables, the fitted value of one is the other over again.
-    tried = np.hstack([~own, own & (p > 2), ~own]) & (classical > 1e-10)
+    tried = np.hstack([~own, ~own, own & (p > 2)]) & (variances > _NEGLIGIBLE) & (classical > 0)
     # The robust variance is too small by chance when both factors are skewed, and the classical
     # one when the spread is not constant. The larger of them is safe in both cases.
-    strength = np.where(tried, scores**2 / np.maximum(np.maximum(classical, robust), 1e-10), 0)
-    best = np.arange(p), strength.argmax(axis=1)
-    largest = strength[best].clip(0, 1)
-    share = np.where(tried, scores**2 / np.maximum(classical, 1e-10), 0)[best]
-    pvalue = betainc(df / 2, 0.5, 1 - largest) * max(tried.sum(), 1)
-    return Curvature(best[1] % (2 * p), share, (df + 1) * largest, np.minimum(pvalue, 1))
+    share = np.divide(scores**2, classical, out=np.zeros_like(r), where=tried)
+    strength = np.divide(scores**2, np.maximum(classical, robust), out=0 * r, where=tried).clip(
+        0, 1
+    )
+    df = size - rows.n_groups - np.where(along < p, 2, p)
+    best = np.arange(p), np.where(tried, (df + 1) * strength, -1).argmax(axis=1)
+    df = df[best[1]]
+    pvalue = betainc(df / 2, 0.5, 1 - strength[best]) * max(tried.sum(), 1)
+    return Curvature(along[best[1]], share[best], (df + 1) * strength[best], np.minimum(pvalue, 1))
+
+
+def _read(block: Block, carriers: Carriers) -> tuple[Array, Array, Array, Array]:
+    """Return the variables, every curve's carrier, the curves and the weights.
+
+    The curves are an S along each variable, then a bend along each carrier. Neither grows faster
+    than a line, so no far point takes a test over as it would under a square.
+    """
+    t = carriers(block)
+    p, bends = len(t) // 2, np.sqrt(1 + t * t)
+    weights = np.ones(t.shape[1]) if block.weights is None else block.weights
+    return t[:p], np.vstack([t[:p], t]), np.vstack([t[:p] / bends[:p], bends]), weights
+
+
+def _first_pass(block: Block, carriers: Carriers, n_groups: int) -> tuple[Array, ...]:
+    x, t, curves, weights = _read(block, carriers)
+    weighted = curves if block.weights is None else curves * weights
+    return (
+        group_sums(weights[:, None], block.codes, n_groups),
+        group_sums(weighted.T, block.codes, n_groups),
+        np.einsum("ji,ji->j", weighted, curves),
+        np.einsum("ji,ji->j", weighted, t),
+        x @ weighted.T,
+    )
+
+
+def _second_pass(
+    block: Block, carriers: Carriers, means: Array, slopes: Array
+) -> tuple[Array, Array, Array]:
+    """The parts of Σ w² (x - r t)² c², where c is a curve less its line on its carrier t."""
+    x, t, curves, weights = _read(block, carriers)
+    curves -= slopes[:, None] * t
+    curves -= means.T if block.codes is None else means.T[:, block.codes]
+    if block.weights is not None:
+        curves *= weights
+    curves *= curves
+    mixed = curves * t
+    return (x * x) @ curves.T, x @ mixed.T, np.einsum("ji,ji->j", mixed, t)
 
 
 def _unit_columns(matrix: Array) -> Array:

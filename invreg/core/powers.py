@@ -51,17 +51,25 @@ class PowerFamily:
         """
         logs = signed_logs(x[:, self.free], self.positive) - self.mean_logs * self.positive
         sign = 1.0 - 2.0 * ((logs < 0) & ~self.positive)
-        # The derivatives divide by the exponent, and cancel badly when it is all but zero.
-        for pole in 0, 2:
-            powers = np.where(np.abs(powers - pole) < 1e-4, pole + 1e-4, powers)
-        u, exponent = sign * logs, 1 + sign * (powers - 1)
-        growth = np.expm1(exponent * u)
-        value = growth / exponent
-        slope = (u * (growth + 1) - value) / exponent
-        bend = (u * u * (growth + 1) - 2 * slope) / exponent
+        value, slope, bend = _box_cox(sign * logs, 1 + sign * (powers - 1))
         expanded = np.hstack([x, slope, sign * bend])
         expanded[:, self.free] = sign * value
         return expanded
+
+
+def _box_cox(u: Array, power: Array) -> tuple[Array, Array, Array]:
+    """Return (exp(power u) - 1) / power, and its first two derivatives in the power."""
+    small = np.abs(power) < 1e-4
+    divisor, growth = np.where(small, 1, power), np.expm1(power * u)
+    value = growth / divisor
+    slope = (u * (growth + 1) - value) / divisor
+    bend = (u * u * (growth + 1) - 2 * slope) / divisor
+    if small.any():  # The divisions would cancel badly, and a short series does not.
+        u, t = u[small], (power * u)[small]
+        value[small] = u * exprel(t)
+        slope[small] = u * u * (1 / 2 + t / 3 + t * t / 8)
+        bend[small] = u * u * u * (1 / 3 + t / 4)
+    return value, slope, bend
 
 
 class CollinearPowersError(ValueError):
@@ -118,12 +126,15 @@ def maximize(at: Callable[[Array], Profile], start: Profile, nobs: float) -> Pro
         length = nobs * (step @ best.gradient)
         for shrink in 0.5 ** np.arange(30):
             if shrink * length < 1e-7:
-                return best
+                trial = best
+                break
             trial = at(np.clip(best.powers + (shrink * step).clip(-1, 1), -MAX_POWER, MAX_POWER))
             if trial.value > best.value:
                 break
-        else:
-            return best
+        if trial.value <= best.value:
+            if (values > 0).all():
+                return best
+            break
         best = trial
     raise ValueError(
         "The search for powers did not settle. Look for predictors that are functions of each "

@@ -17,6 +17,7 @@ from invreg.reduction.base import Reduction
 from invreg.reduction.reweighting import RIDGE, Reweighting, shares
 
 _FEWEST_EXACT, _MOST_EXACT = 100, 5000
+_MOST_REFITS = 20
 _EXACT_WORK = 2 * 10**8
 
 
@@ -107,16 +108,16 @@ def leave_one_out(results: Reduction, reweighting: Reweighting, d: int) -> Influ
     """
     rows, p = reweighting.rows, reweighting.p
     first_order = partial(_first_order, reweighting=reweighting, d=d)
-    distance, leverage = rows.stack(first_order, reweighting.origin).T.copy()
+    distance, leverage, either = rows.stack(first_order, reweighting.origin).T.copy()
     cells = reweighting.shape[0] * reweighting.shape[1]
     count = int(np.clip(_EXACT_WORK // (cells * p), _FEWEST_EXACT, _MOST_EXACT))
     chosen = np.arange(rows.nobs)
     if count < rows.nobs:
-        chosen = np.union1d(_largest(distance, count), _largest(leverage, count // 4))
+        chosen = np.union1d(_largest(distance, count), _largest(either, count // 4))
     for some in np.array_split(chosen, min(len(chosen), 1 + len(chosen) * cells // 2**19)):
         moved = reweighting.directions(reweighting.without(reweighting.read(some)), d)
         distance[some] = _distance(moved)
-    for row in np.flatnonzero(leverage > 1 - 1e-8).tolist():
+    for row in np.flatnonzero(either > 1 - 1e-7)[:_MOST_REFITS].tolist():
         # A model that cannot be fitted without the row keeps the downdated figure.
         with suppress(ValueError):
             distance[row] = _refitted(results, row, d)
@@ -130,7 +131,8 @@ def _first_order(block: Block, reweighting: Reweighting, d: int) -> Array:
     gaps = values[:d] - values[d:, None]
     tangent = largest_singular_value(reweighting.pull(block, d) / np.where(gaps == 0, RIDGE, gaps))
     tangent *= shares(block, reweighting.rows.nobs) / np.maximum(1 - leverage, RIDGE)
-    return np.column_stack([tangent / np.hypot(1, tangent), leverage])
+    either = np.maximum(leverage, reweighting.response_leverage(block))
+    return np.column_stack([tangent / np.hypot(1, tangent), leverage, either])
 
 
 def _largest(values: Array, count: int) -> Array:

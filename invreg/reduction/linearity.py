@@ -1,23 +1,19 @@
 """The linearity condition: whether the predictors are curved in each other, and what mends it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from invreg.core.arrays import Array
-from invreg.core.curvature import Curvature, Regressions, score_sums, strongest_curvature
+from invreg.core.curvature import Carriers, Curvature, strongest_curvature
 from invreg.core.limits import check_cells
-from invreg.core.moments import group_sums
-from invreg.core.rows import Block
 from invreg.core.smoothing import smooth_curve
 from invreg.reduction.base import Reduction
 from invreg.reduction.power_transform import PowerTransform, estimate_powers
 from invreg.reduction.predictor_rows import Predictors, predictor_rows, read_predictors
-from invreg.reduction.reweighting import shares
 from invreg.reduction.variables import DRAWN_ON_DASK, named_columns
 
 _MOST_PANELS = 6
@@ -27,11 +23,11 @@ class Linearity(Reduction):
     """These methods look at the predictors alone, and within groups if the model has them."""
 
     def linearity_test(self) -> Any:
-        """Test whether each predictor's mean, given the others, is curved.
+        """Test whether any predictor is curved in the others.
 
-        Each predictor's residual on the others is tested for a bend or an S along each of the
-        others, and for a bend along its own fitted value. The test allows for heavy tails,
-        skewness and a changing spread.
+        Each predictor is tested for a bend or an S along each other predictor, and for a bend
+        along its linear fit on all of them. The test allows for heavy tails, skewness and a
+        changing spread.
 
         Returns
         -------
@@ -57,7 +53,7 @@ class Linearity(Reduction):
     def plot_linearity(
         self, predictors: str | Sequence[str] | None = None, *, ax: Any = None, fig: Any = None
     ) -> Any:
-        """Plot each predictor's residual on the others where `linearity_test` finds most curvature.
+        """Plot each predictor's residual from a line, where `linearity_test` finds it most curved.
 
         Under the linearity condition the smooth in each panel is flat.
 
@@ -82,8 +78,8 @@ class Linearity(Reduction):
         """
         from invreg.graphics.reduction import Curve, Panel, Variable, draw_panels
 
-        whitened, regressions, found = self._curvature
-        names, kept, p, note = whitened.names, whitened.kept.tolist(), len(whitened.names), ""
+        moments, carriers, found = self._curvature
+        names, kept, p, note = moments.names, moments.kept.tolist(), len(moments.names), ""
         chosen = np.sort(np.argsort(-found.statistic, kind="stable")[:_MOST_PANELS]).tolist()
         if predictors is not None:
             columns = named_columns(self.model.sample.sides["predictors"], predictors, 144)
@@ -91,18 +87,15 @@ class Linearity(Reduction):
         elif p > _MOST_PANELS:
             note = f"The {_MOST_PANELS} most curved of {p:,} predictors."
         rows = predictor_rows(self.model.sample.thin(DRAWN_ON_DASK, "plot_linearity"))
-        # Back in the predictors' own units: a variable, less its residual, is its fitted value.
-        variables = (
-            np.linalg.inv(whitened.whitener[kept] * whitened.scale[:, None]) * whitened.scale
-        )
-        residuals = regressions.residuals * (variables * regressions.residuals).sum(axis=0)
-        carriers = np.hstack([variables, variables - residuals])[:, found.carrier[chosen]]
-        maps = np.hstack([carriers, residuals[:, chosen]])
-        values = rows.stack(lambda block: whitened.whiten(block) @ maps, whitened.origin).T.copy()
+        wanted = np.concatenate([found.carrier[chosen], chosen]).astype(int)
+        some = replace(carriers, maps=carriers.maps[:, wanted])
+        values = rows.stack(lambda block: some(block).T, carriers.origin)
         panels = []
-        for j, x, y in zip(chosen, values, values[len(chosen) :], strict=False):
-            at = found.carrier[j]
-            x += whitened.mean[at % p]
+        for j, t, own in zip(chosen, values.T, values.T[len(chosen) :], strict=False):
+            at, r = found.carrier[j], carriers.correlations[j, found.carrier[j]]
+            # Back in the predictors' own units.
+            x = moments.mean[at % p] + t * moments.scale[at % p] * (1 if at < p else r)
+            y = (own - r * t) * moments.scale[j]
             grid, smooth = smooth_curve(x, y, rows.weights)
             panels.append(
                 Panel(
@@ -139,39 +132,12 @@ class Linearity(Reduction):
         return estimate_powers(self.model)
 
     @cached_property
-    def _curvature(self) -> tuple[Predictors, Regressions, Curvature]:
+    def _curvature(self) -> tuple[Predictors, Carriers, Curvature]:
         rows, predictors = read_predictors(self.model, "The linearity test")
         check_cells(100 * len(predictors.kept) ** 2, "The linearity test", "Use fewer predictors.")
         if len(predictors.names) < 2:
             raise ValueError("A single predictor is linear in itself, so there is nothing to test.")
-        regressions = Regressions.from_whitener(predictors.whitener[predictors.kept])
-        n, search = self.nobs, _Search(predictors, regressions)
-        sums, cross, squares = rows.reduce(search.moments, origin=predictors.origin)
-        means, slopes = sums / predictors.group_weights[:, None], cross / n
-        variances = (squares - (sums * means).sum(axis=0)) / n
-        scores = partial(search.scores, means=means, slopes=slopes)
-        fourth = rows.reduce(scores, origin=predictors.origin) * predictors.size / n**2
-        found = strongest_curvature(regressions, slopes, variances, fourth, predictors.df)
-        return predictors, regressions, found
-
-
-@dataclass(frozen=True, eq=False)
-class _Search:
-    """The two passes of the test."""
-
-    predictors: Predictors
-    regressions: Regressions
-
-    def moments(self, block: Block) -> tuple[Array, Array, Array]:
-        """The curves' sums in each group, their products with the predictors, and their squares."""
-        z, weights = self.predictors.whiten(block), shares(block, 1)
-        curves = self.regressions.curves(z)
-        sums = group_sums(curves, block.codes, len(self.predictors.group_weights), weights)
-        return sums, (z.T * weights) @ curves, weights @ np.square(curves)
-
-    def scores(self, block: Block, means: Array, slopes: Array) -> Array:
-        z = self.predictors.whiten(block)
-        curves = self.regressions.curves(z)
-        curves -= z @ slopes
-        curves -= means[0 if block.codes is None else block.codes]
-        return score_sums(z @ self.regressions.residuals, curves, shares(block, 1))
+        carriers = Carriers.of(
+            predictors.origin, predictors.group_means, predictors.whitener, predictors.kept
+        )
+        return predictors, carriers, strongest_curvature(rows, carriers, predictors.size)

@@ -137,9 +137,13 @@ class Prediction(Reduction):
         """
         sample = self.model.sample
         sides = [side for side in ("predictors", "groups") if side in sample.sides]
-        if groups is not None:
-            if len(sides) == 1 or not sample.design.arguments:
-                raise ValueError("groups= is for a model that was built from arrays with groups.")
+        apart = len(sides) > 1 and bool(sample.design.arguments) and new is not None
+        if apart != (groups is not None):
+            raise ValueError(
+                "Pass groups= with new data if, and only if, the model was built from arrays "
+                "with groups."
+            )
+        if apart:
             new = Arrays(predictors=new, groups=groups)
         fitted = self._response_model(self._check_d(d, "predict_response"))
         labels: Any = fitted.names if len(fitted.names) > 1 else fitted.names[0]

@@ -7,7 +7,7 @@ import numpy as np
 from invreg.core.arrays import Array
 from invreg.core.moments import compress
 from invreg.core.rank import span
-from invreg.core.rows import Block, LocalRows, Rows
+from invreg.core.rows import LocalRows, Rows
 from invreg.core.smoothing import effective_size
 from invreg.formula.sample import LocalSample
 from invreg.reduction.model import ReductionModel
@@ -29,16 +29,6 @@ class Predictors:
     scale: Array
     size: float
     """The effective number of rows."""
-
-    @property
-    def df(self) -> float:
-        """What is left of `size` after one more regressor than the other predictors."""
-        return self.size - len(self.kept) - len(self.group_weights)
-
-    def whiten(self, block: Block) -> Array:
-        """Whiten rows that were read less `origin`."""
-        centred = block.values - self.group_means[0 if block.codes is None else block.codes]
-        return np.asarray(centred @ self.whitener)
 
 
 def predictor_rows(sample: LocalSample) -> LocalRows:
@@ -68,7 +58,7 @@ def read_predictors(model: ReductionModel, purpose: str) -> tuple[Rows, Predicto
             np.linalg.norm(moments.root[:, kept], axis=0) / root_n,
             size,
         )
-        if predictors.df >= 2:
+        if size >= len(kept) + rows.n_groups + 2:
             return rows, predictors
     raise ValueError(
         f"{purpose} regresses each predictor on all the others, and {len(names):,} predictors are "

@@ -65,6 +65,10 @@ class Reweighting(ABC):
         z = block.values[:, : self.p]
         return np.asarray(shares(block, self.rows.nobs) * (1 + np.einsum("ij,ij->i", z, z)))
 
+    def response_leverage(self, block: Block) -> Array:
+        """Each row's leverage in a basis of the response, if the estimator has one."""
+        return np.zeros(len(block.values))
+
     def read(self, positions: Array) -> Block:
         """Return the variates of some rows."""
         rows = self.rows
@@ -220,6 +224,11 @@ class FirstMomentReweighting(Reweighting):
     def leverage(self, block: Block) -> Array:
         return self._leverage(block, block.values[:, : self.p])
 
+    def response_leverage(self, block: Block) -> Array:
+        if self.sliced:
+            return super().response_leverage(block)
+        return self._leverage(block, block.values[:, self.p :])
+
     def _leverage(self, block: Block, variates: Array) -> Array:
         weights = np.bincount(self.strata, self.canonical.compressed.weights)[self.strata]
         intercept = self.rows.nobs / weights[0 if block.codes is None else block.codes]
@@ -230,7 +239,7 @@ class FirstMomentReweighting(Reweighting):
         canonical, n, count = self.canonical, self.rows.nobs, len(self.canonical.correlations)
         z, v = block.values[:, : self.p], block.values[:, self.p :]
         if canonical.scores is None:
-            on_basis = self._leverage(block, v)
+            on_basis = self.response_leverage(block)
         else:
             v = canonical.scores[block.codes]
             on_basis = shares(block, n) * n / canonical.compressed.weights[block.codes]

@@ -1,0 +1,132 @@
+"""What the pictures of a reduction draw."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import invreg
+from invreg import InverseRegression, SlicedInverseRegression
+from tests.studies.scenarios import draw
+
+PICTURES = ["plot", "plot_inverse", "plot_scatter_matrix", "plot_eigenvalues", "plot_linearity"]
+
+
+@pytest.fixture
+def res(shells):
+    return InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+
+
+def points(ax):
+    return np.asarray(ax.collections[0].get_offsets())
+
+
+def curve(ax):
+    line = ax.lines[0].get_xydata()
+    return line[~np.isnan(line[:, 0])]
+
+
+def test_plot_shows_the_response_against_a_direction_coloured_by_the_next(res, shells):
+    fig, ax = plt.subplots()
+    assert res.plot(ax=ax) is fig
+    reduced = res.transform(d=2)
+    assert_allclose(points(ax), np.column_stack([reduced.dir1, shells.M]))
+    assert_allclose(ax.collections[0].get_array(), reduced.dir2)
+
+
+def test_classes_are_coloured_and_named(shells):
+    shells["size"] = pd.qcut(shells.M, 3, labels=["_small", "$mid$", "big"])
+    res = SlicedInverseRegression.from_formula("size ~ L + W + S", shells).fit()
+    (ax,) = res.plot(2).axes
+    assert_allclose(points(ax), res.transform(d=2))
+    colours = np.unique(ax.collections[0].get_facecolors(), axis=0, return_inverse=True)[1]
+    assert len(set(zip(colours.ravel(), shells["size"], strict=True))) == 3
+    assert len(ax.get_legend().get_texts()) == 3
+    assert res.plot(1).axes[0].get_yticklabels()[2].get_text() == "big"
+
+
+@pytest.mark.parametrize("basis", ["poly(M, 2)", "slices(M, 4)", "cr(M, 4)"])
+@pytest.mark.parametrize("groups", [None, "g"])
+def test_inverse_curves_are_the_fitted_values(basis, groups, shells):
+    shells = shells.assign(g=np.arange(120) % 2, w=1 + np.arange(120) % 3)
+    model = InverseRegression.from_formula(f"L + W ~ {basis}", shells, groups=groups, weights="w")
+    res = model.fit()
+    (ax,) = res.plot_inverse("W").axes
+    assert_allclose(points(ax), shells[["M", "W"]])
+    assert_allclose(np.sort(curve(ax)[:, 1]), np.sort(res.fittedvalues.W))
+
+
+def test_sliced_estimators_draw_the_slice_means_and_phd_a_smooth(shells):
+    model = invreg.SlicedAverageVariance.from_formula("M ~ L + W", shells, n_slices=3)
+    sizes = model.fit().slice_sizes
+    slices = np.split(shells.sort_values("M").L.to_numpy(), sizes.cumsum()[:-1])
+    drawn = curve(model.fit().plot_inverse().axes[0])[:, 1]
+    assert_allclose(drawn, np.repeat([values.mean() for values in slices], sizes))
+    x = np.random.default_rng(0).normal(size=(500, 2))
+    phd = invreg.PrincipalHessianDirections(np.exp(x[:, 0]), x).fit()
+    y, smooth = curve(phd.plot_inverse().axes[0]).T
+    assert np.median(abs(smooth - np.log(y))) < 0.02
+
+
+def test_the_scatter_matrix_pairs_the_right_columns(res, shells):
+    fig = plt.figure()
+    assert res.plot_scatter_matrix(["S", "L"], fig=fig) is fig
+    assert [fig.axes[at].texts[0].get_text() for at in (0, 4, 8)] == ["M", "S", "L"]
+    assert_allclose(points(fig.axes[2]), shells[["L", "M"]])
+
+
+def test_eigenvalues_and_influence_are_drawn_as_they_are(res):
+    assert_allclose(res.plot_eigenvalues().axes[0].lines[1].get_ydata(), res.eigenvalues)
+    influence = res.get_influence(1)
+    (ax,) = influence.plot().axes
+    assert_allclose(points(ax)[:, 1], influence.distance)
+    assert ax.texts[0].get_text() == str(influence.distance.idxmax())
+
+
+def test_the_linearity_plot_shows_residuals_from_a_line(res, shells):
+    for (name, along), ax in zip(
+        res.linearity_test()["along"].items(), res.plot_linearity().axes, strict=True
+    ):
+        others = (
+            shells[["L", "W", "S"]].drop(columns=name) if along == "(fitted)" else shells[[along]]
+        )
+        design = others.assign(one=1.0)
+        fitted = design @ np.linalg.lstsq(design, shells[name], rcond=None)[0]
+        across = fitted if along == "(fitted)" else shells[along]
+        assert_allclose(points(ax), np.column_stack([across, shells[name] - fitted]), atol=1e-7)
+
+
+def test_large_data_is_thinned_and_the_active_predictors_are_chosen():
+    s = draw("linear", 12_000, 30, 0)
+    res = SlicedInverseRegression(s.y, s.x[:, ::-1]).fit()
+    fig = res.plot_inverse()
+    assert [ax.get_ylabel() for ax in fig.axes[10:]] == ["x29", "x30"]
+    assert "12 of 30" in fig.get_supxlabel()
+    assert len(points(fig.axes[0])) == 5000
+    assert fig.axes[0].texts[0].get_text() == "5,000 of 12,000 points"
+
+
+@pytest.mark.parametrize("picture", PICTURES)
+def test_odd_names_are_drawn_as_text(picture, shells):
+    x = shells[["L", "W"]].set_axis([r"$\bad{$", "_" + "long " * 40], axis=1)
+    res = SlicedInverseRegression(shells.M.rename("$a_$"), x).fit()
+    getattr(res, picture)().canvas.draw()
+
+
+def test_one_of_several_responses_is_chosen(shells):
+    res = InverseRegression.from_formula("L + W ~ poly(M, S, degree=2)", shells).fit()
+    assert_allclose(points(res.plot_inverse(response="S").axes[0]), shells[["S", "L"]])
+    with pytest.raises(ValueError, match="not a response"):
+        res.plot(response="L")
+
+
+def test_refusals(res):
+    with pytest.raises(ValueError, match="3 panel"):
+        res.plot_inverse(ax=plt.gca())
+    with pytest.raises(ValueError, match="not a term"):
+        res.plot_scatter_matrix(["l"])
+    res.remove_data()
+    res.plot_eigenvalues()
+    with pytest.raises(ValueError, match="removed"):
+        res.plot()
