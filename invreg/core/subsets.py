@@ -68,9 +68,19 @@ class CutRule:
 
     @staticmethod
     def of(
-        n_subsets: Any = None, method: Any = "quantile", breaks: Any = None, labelled: bool = False
+        n_subsets: Any = None,
+        method: Any = "quantile",
+        breaks: Any = None,
+        labelled: bool = False,
+        **unknown: Any,
     ) -> "CutRule":
         """Check the options of ``partition``."""
+        if unknown:
+            raise ValueError(
+                f"partition takes n_subsets, method, breaks or labels, not {min(unknown)!r}."
+            )
+        if isinstance(n_subsets, float) and n_subsets.is_integer():
+            n_subsets = int(n_subsets)
         if not isinstance(method, str) or method not in METHODS:
             raise ValueError(f"partition's method is 'quantile' or 'width', not {method!r}.")
         if (n_subsets is not None or method != "quantile") + (breaks is not None) + labelled > 1:
@@ -101,7 +111,8 @@ class CutRule:
         assert count is not None, "an open rule needs a count"
         if count > len(ordered):
             raise ValueError(
-                f"{len(ordered):,} rows cannot fill {count:,} subsets. Ask for fewer subsets."
+                f"There are too few rows: {len(ordered):,} cannot fill {count:,} subsets. Ask for "
+                "fewer subsets."
             )
         if self.method == "width":
             low, high = ordered[0], ordered[-1]

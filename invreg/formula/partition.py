@@ -46,8 +46,10 @@ class Partition(Transform):
         method: Any = "quantile",
         breaks: Any = None,
         labels: Any = None,
+        **unknown: Any,
     ) -> None:
-        rule, values = CutRule.of(n_subsets, method, breaks, labels is not None), read_z(z)
+        rule = CutRule.of(n_subsets, method, breaks, labels is not None, **unknown)
+        values = read_z(z)
         self.rule = rule if labels is None else label_rule(values, labels)
         ordered = np.sort(values)
         ordered = ordered[ordered.searchsorted(-np.inf, "right") : ordered.searchsorted(np.inf)]
@@ -93,10 +95,11 @@ def partition(
 ) -> Any:
     """Cut a variable into subsets, each with a level and a slope of its own.
 
-    This term marks the variable whose effect `PartialLinearAV` leaves free. Imported, it also
-    works in any statsmodels formula, where the levels take the place of the intercept: write
-    ``y ~ 0 + x + partition(z, 7)``. The cut points and centres are learned once, and are the same
-    for new data. Equal values share a subset, and a subset that would be empty is left out.
+    This term marks the variable whose effect `PartialLinearAV` leaves free. After
+    ``from invreg import partition`` it also works in any statsmodels formula, where the levels take
+    the place of the intercept: write ``y ~ 0 + partition(z, 7) + x``. The cut points and centres
+    are learned once, and are the same for new data. Equal values share a subset, and a subset that
+    would be empty is left out.
 
     Parameters
     ----------

@@ -1,12 +1,18 @@
 """Matching an array that is given after a fit with the rows that the fit used."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from invreg.core.arrays import Array
-from invreg.formula.reading import as_array
+from invreg.formula.design import Side
+from invreg.formula.expression import Expression
+from invreg.formula.reading import array_table, as_array
+from invreg.formula.sample import LocalSample, Terms
+from invreg.formula.selection import Selection
+from invreg.formula.table import Table
 
 
 def on_rows_used(values: Any, name: str, index: Any, positions: Array | None) -> Any:
@@ -36,6 +42,32 @@ def on_rows_used(values: Any, name: str, index: Any, positions: Array | None) ->
         )
     refuse_missing(int(np.asarray(pd.isna(values)).reshape(len(used), -1).any(axis=1).sum()), name)
     return values
+
+
+def on_sample(values: Any, name: str, sample: LocalSample) -> Any:
+    """Do `on_rows_used` for the rows of a sample."""
+    return on_rows_used(values, name, sample.table.index, sample.selection.positions)
+
+
+def with_arrays(sample: LocalSample, sides: Mapping[str, Side], **arrays: Any) -> LocalSample:
+    """Return the sample's rows with some of its `sides`, and a new side for each of `arrays`."""
+    old, positions = sample.table, sample.selection.positions
+    columns = {name: old.read(name, positions) for s in sides.values() for name in s.variables}
+    matrices = {key: names for key, names in old.matrices.items() if key in columns}
+    taken = {*columns, *(name for names in matrices.values() for name in names)}
+    every: dict[str, Side | Terms] = dict(sides)
+    for side, array in arrays.items():
+        new, _, names = array_table({side: array}, {side: "w"})
+        every[side] = terms = []
+        for given in names[side]:
+            name = given
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            columns[name] = new.variable(given)
+            terms.append((Expression.column(name),))
+    table = Table(columns, list(columns), sample.nobs, sample.index, matrices)
+    return LocalSample.learn(table, Selection(None, sample.weights), every)
 
 
 def refuse_missing(count: int, name: str) -> None:

@@ -15,7 +15,7 @@ from invreg.formula.reading import caller_names
 from invreg.partial_linear.estimates import blend
 from invreg.partial_linear.foreign import Problem, read_results
 from invreg.partial_linear.lines import shorten
-from invreg.partial_linear.moving import MovingFit
+from invreg.partial_linear.moving import MovingFit, check_lambdas
 
 if TYPE_CHECKING:
     from invreg.graphics.scene import Scene
@@ -51,6 +51,7 @@ def ares_path(results: Any, added: Any, lambdas: Any = None) -> ResidualPath:
     >>> path.resid().std(axis=1).round(1).tolist()
     [35.1, 18.1, 5.3]
     """
+    lambdas = check_lambdas(lambdas)
     return ResidualPath(read_results(results, added, caller_names()), lambdas)
 
 

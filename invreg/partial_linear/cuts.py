@@ -9,7 +9,7 @@ from invreg.core.subsets import CutRule, Subsets
 from invreg.formula.errors import FormulaError, listing, quote
 from invreg.formula.partition import label_rule
 from invreg.formula.sample import COMPACT, Sample
-from invreg.partial_linear.alignment import on_rows_used
+from invreg.partial_linear.alignment import on_sample
 from invreg.partial_linear.rowwise import z_values
 from invreg.partial_linear.terms import is_partition, written_terms, z_text
 
@@ -61,8 +61,6 @@ def read_partition(partition: Any, nobs: int) -> tuple[CutRule, Any]:
     else:
         options = {"labels" if len(partition) >= nobs else "breaks": partition}
     labels = options.pop("labels", None)
-    if unknown := [key for key in options if key not in ("n_subsets", "method", "breaks")]:
-        raise TypeError(f"partition takes n_subsets, method, breaks or labels, not {unknown[0]!r}.")
     return CutRule.of(**options, labelled=labels is not None), labels
 
 
@@ -84,8 +82,7 @@ def other_cut(
     if labels is None:
         return sample, rule
     local = sample.local("A partition by an array of labels")
-    labels = on_rows_used(labels, "labels", local.table.index, local.selection.positions)
-    return sample, label_rule(z_values(local), labels)
+    return sample, label_rule(z_values(local), on_sample(labels, "labels", local))
 
 
 def describe(partition: Any, nobs: int) -> str:

@@ -1,7 +1,7 @@
 """Reading the rows and terms out of fitted statsmodels results."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from invreg.core.arrays import Array
-from invreg.formula.errors import nearest_column
+from invreg.formula.design import Term
+from invreg.formula.errors import nearest_column, quote
 from invreg.formula.reading import read_arrays, read_formula
 from invreg.formula.sample import LocalSample
 from invreg.partial_linear.alignment import on_rows_used, refuse_missing
-from invreg.partial_linear.terms import added_text, is_text, written_terms
+from invreg.partial_linear.terms import added_text, check_margins, is_text, written_terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,8 @@ def read_results(results: Any, added: Any, caller: Mapping[str, Any]) -> Problem
             # A factor's contrasts count on an intercept, which must then enter with them.
             entering[factor.name].append(len(names))
             design, names = np.column_stack([design, np.ones(nobs)]), [*names, "Intercept"]
+    if not entering:
+        raise ValueError("The model has every column already, so '.' adds none. Name a term.")
 
     def each_row(name: str, default: float) -> Array:
         value = getattr(model, name, None)
@@ -108,26 +111,43 @@ def _checked_model(results: Any) -> Any:
     return model
 
 
-def _key(term: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(re.sub(r"\s", "", factor) for factor in term)
+def _bare(factors: Iterable[str]) -> tuple[str, ...]:
+    """Write the factors of a term in one way, however they were spaced and ordered."""
+    return tuple(sorted(re.sub(r"\s", "", factor) for factor in factors))
+
+
+def _formula_terms(model: Any) -> tuple[list[Term], set[str]]:
+    """Return the terms of the model's formula, if it has one, and its categorical factors."""
+    formula = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
+    kinds = getattr(formula, "factor_infos", {})
+    categorical = set(_bare(f.name() for f, info in kinds.items() if info.type == "categorical"))
+    terms = []
+    for term, at in getattr(formula, "term_slices", {}).items():
+        factors = [getattr(factor, "code", None) or str(factor) for factor in term.factors]
+        name, bare = ":".join(factors), _bare(factors)
+        terms.append(Term(name, name, range(at.start, at.stop), bare, categorical.isdisjoint(bare)))
+    return terms, categorical
 
 
 def _own_terms(model: Any, added: Any) -> tuple[dict[str, list[int]], str]:
     """Return the columns of the terms that the model has, and the text of the others."""
     names = [str(name) for name in model.exog_names]
-    items = [added] if isinstance(added, str) else added
-    own = {item: [names.index(item)] for item in items if item in names}
-    if own and own.keys() == set(items):
-        return own, ""
-    known = {}
-    formula = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
-    for term, columns in getattr(formula, "term_slices", {}).items():
-        factors = tuple(getattr(f, "code", None) or str(f) for f in term.factors)
-        known[_key(factors)] = list(range(columns.start, columns.stop))
-    known = {_key((name,)): [at] for at, name in enumerate(names)} | known
-    terms = written_terms(added_text([item for item in items if item not in own]))
-    own |= {":".join(term): known[_key(term)] for term in terms if _key(term) in known}
-    return own, " + ".join(":".join(term) for term in terms if _key(term) not in known)
+    terms, categorical = _formula_terms(model)
+    known = {_bare([name]): [at] for at, name in enumerate(names)}
+    known |= {term.factors: list(term.columns) for term in terms}
+    written: list[tuple[str, ...]] = []
+    for item in [added] if isinstance(added, str) else added or [""]:
+        written += [(item,)] if item in names else written_terms(added_text(item))
+    wanted, response = set(map(_bare, written)), _bare([str(model.endog_names)])
+    if response in wanted:
+        raise ValueError(f"'{model.endog_names}' is the response, so it cannot be added.")
+    last, first = ([t for t in terms if (t.factors in wanted) == late] for late in (True, False))
+    check_margins(last, first, categorical)
+    text = " + ".join(":".join(term) for term in written if _bare(term) not in known)
+    if (".",) in wanted and hasattr(model.data, "frame"):
+        used = [name for name in model.data.frame if _bare([str(name)]) in (response, *known)]
+        text = " - ".join([text, *map(quote, used)])
+    return {":".join(term): known[_bare(term)] for term in written if _bare(term) in known}, text
 
 
 def _rows(model: Any, given: Any) -> tuple[Any, Array]:

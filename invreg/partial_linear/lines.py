@@ -138,6 +138,8 @@ def fit_lines(rows: Rows, subsets: Subsets) -> LocalLines:
     means, lengths = moments.means, np.sqrt(squares[1:])
     z_products = z_sums - moments.sums[:, :1] * means
     spreads = z_products[:, 0] * subsets.sloped
+    if (spreads[subsets.sloped] < 1e-290).any():
+        raise ValueError("The values of z are so close that their squares vanish. Rescale them.")
     slopes = z_products[:, 1:] / np.where(spreads, spreads, np.inf)[:, None]
     noise = rows.resolution[1:] * np.hypot(np.sqrt(rows.nobs) * origin[1:], lengths)
     lines = LocalLines(

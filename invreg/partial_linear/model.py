@@ -15,6 +15,7 @@ from invreg.formula.errors import listing
 from invreg.formula.reading import caller_names, check_response, read_arrays, read_formula
 from invreg.formula.sample import COMPACT, Sample
 from invreg.formula.syntax import split_formula
+from invreg.formula.table import common_rows
 from invreg.formula.variables import as_variable
 from invreg.partial_linear import cuts, terms
 from invreg.partial_linear.covariance import COV_TYPES
@@ -87,6 +88,8 @@ class PartialLinearAV:
         arrays = {"response": endog, "linear": exog, COMPACT: z, "added": added}
         if np.ndim(exog) == 2 and not np.shape(exog)[1]:
             del arrays["linear"]
+        given = {"endog": endog, "exog": arrays.get("linear"), "z": z, "added": added}
+        common_rows({name: array for name, array in given.items() if np.ndim(array)})
         labels = cuts.read_partition(partition, len(z) if np.ndim(z) else 1)[1]
         if np.ndim(labels) == 1:  # A row without a label is dropped with the incomplete ones.
             arrays["labels"] = np.where(as_variable(labels, "labels").missing(), np.nan, 0)
@@ -235,7 +238,7 @@ class PartialLinearAV:
         """Fit all the terms, with those named in `added` last."""
         every = terms.linear_terms(self.sample)
         last, first = ([t for t in every if (t.name in added) == late] for late in (True, False))
-        terms.check_margins(self.sample, last, first)
+        terms.check_margins(last, first, terms.categorical_factors(self.sample))
         fit = LocalFit.of(lines, [column for term in first + last for column in term.columns])
         if fit.df_resid < 1:
             raise ValueError(

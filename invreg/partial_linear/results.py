@@ -42,10 +42,10 @@ class PartialLinearAVResults(Report, Pictures):
         ----------
         lambdas : sequence of float, optional
             Values from 0, without the terms, to 1, with them. The default is 0, 0.01, ..., 1.
-        added : str, optional
-            Any right-hand side; by default the model's added terms. A term of the model is taken
-            out and enters again, and any other is evaluated on the rows of the fit. The model's
-            other terms, and its partition, stay throughout.
+        added : str or array_like, optional
+            Any right-hand side, or new columns; by default the model's added terms. A term of the
+            model is taken out and enters again, and any other is evaluated on the rows of the fit.
+            The model's other terms, and its partition, stay throughout.
 
         Returns
         -------
@@ -99,4 +99,5 @@ class PartialLinearAVResults(Report, Pictures):
         )
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {len(self.breaks) + 1:,} subsets, {self.nobs:,} rows>"
+        subsets = f"{len(self.breaks) + 1:,} subset{'s' * bool(len(self.breaks))}"
+        return f"<{type(self).__name__}: {subsets}, {self.nobs:,} rows>"

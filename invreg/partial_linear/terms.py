@@ -10,6 +10,7 @@ from invreg.formula.design import Term
 from invreg.formula.errors import FormulaError, listing, quote
 from invreg.formula.sample import COMPACT, Sample
 from invreg.formula.syntax import TermParser
+from invreg.partial_linear.alignment import on_sample, with_arrays
 from invreg.partial_linear.least_squares import LocalFit
 
 LINEAR_SIDES = ("linear", "added", "later")
@@ -84,7 +85,11 @@ def join_added(sample: Sample, side: str) -> tuple[Sample, list[str]]:
 
 
 def find_added(sample: Sample, added: Any, caller: Mapping[str, Any]) -> tuple[Sample, list[str]]:
-    """Find terms in the model, or else evaluate them on its rows."""
+    """Find terms in the model, or else put them, as text or as an array, beside its rows."""
+    if not is_text(added):
+        local = sample.local("Adding an array")
+        sample = with_arrays(local, local.sides, later=on_sample(added, "added", local))
+        return sample, [term.name for term in sample.sides["later"].terms]
     terms = linear_terms(sample)
     known = {text: term.name for term in terms for text in (term.name, term.text)}
     if isinstance(added, str) and added in known:
@@ -109,10 +114,13 @@ def refuse_partition(added: str) -> None:
         )
 
 
-def check_margins(sample: Sample, added: Sequence[Term], others: Sequence[Term]) -> None:
-    """Refuse to take out a term whose interaction with a factor stays, and would stand for it."""
+def categorical_factors(sample: Sample) -> set[str]:
     factors = [f for side in linear_sides(sample) for f in sample.sides[side].factors]
-    categorical = {factor.expression.name for factor in factors if factor.levels is not None}
+    return {factor.expression.name for factor in factors if factor.levels is not None}
+
+
+def check_margins(added: Sequence[Term], others: Sequence[Term], categorical: set[str]) -> None:
+    """Refuse to take out a term whose interaction with a factor stays, and would stand for it."""
     for other in (term for term in others if not term.numeric):
         for term in added:
             inner, outer = set(term.factors), set(other.factors)
@@ -141,7 +149,7 @@ def check_roles(sample: Sample) -> None:
     for side, role in (("response", "The response"), (COMPACT, "z")):
         names, factors = sample.sides[side].names, sample.sides[side].factors
         levels = next((factor.levels for factor in factors if factor.levels), None)
-        if levels is not None:
+        if levels is not None and (levels != (False, True) or side == COMPACT):
             raise FormulaError(
                 f"{role} must be numeric, and '{factors[0].expression.name}' has the levels "
                 f"{listing(levels)}. Convert it to numbers."

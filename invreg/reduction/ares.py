@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from invreg.core.arrays import Array
+import pandas as pd
+
 from invreg.formula.errors import FormulaError, listing
-from invreg.formula.expression import Expression
-from invreg.formula.reading import caller_names, read_arrays
+from invreg.formula.reading import caller_names
 from invreg.formula.sample import COMPACT, LocalSample
-from invreg.formula.selection import Selection
-from invreg.formula.table import Table
 from invreg.partial_linear import cuts, terms
-from invreg.partial_linear.alignment import on_rows_used
+from invreg.partial_linear.alignment import on_sample, with_arrays
 from invreg.partial_linear.model import PartialLinearAV
 from invreg.partial_linear.moving import check_lambdas
 from invreg.partial_linear.path import AresPath
@@ -64,22 +62,24 @@ class Ares(Reduction):
                 "added='w'."
             )
         sample = self.model.with_response(_PURPOSE).local(_PURPOSE)
-        z = project(sample, self.subspace, self.subspace.directions(1))[:, 0]
-        along = _along(z, sample, _entering(sample, added, caller_names()))
+        reduced = project(sample, self.subspace, self.subspace.directions(1))
+        arrays = {COMPACT: pd.DataFrame(reduced, columns=direction_labels(1))}
+        if terms.is_text(added):
+            sample = _with_left_out(sample, terms.added_text(added), caller_names())
+        else:
+            arrays["added"] = on_sample(added, "added", sample)
+        roles = {"response": "response", "groups": "linear", "added": "added"}
+        sides = {role: sample.sides[side] for side, role in roles.items() if side in sample.sides}
+        along = with_arrays(sample, sides, **arrays)
         terms.check_roles(along)
         _, cut = cuts.other_cut(along, partition, {})
         names = [term.name for term in along.sides["added"].terms]
-        model = PartialLinearAV._from_state(along, None, names, cut)
-        return model.fit().ares_path(lambdas)
+        return PartialLinearAV._from_state(along, None, names, cut).fit().ares_path(lambdas)
 
 
-def _entering(sample: LocalSample, added: Any, caller: Mapping[str, Any]) -> LocalSample:
+def _with_left_out(sample: LocalSample, added: str, caller: Mapping[str, Any]) -> LocalSample:
     """Return the same rows with the side "added"."""
-    if not terms.is_text(added):
-        values = on_rows_used(added, "added", sample.table.index, sample.selection.positions)
-        return read_arrays({"added": values}, {"added": "w"})
-    text = terms.added_text(added)
-    sample = sample.rewrite({"added": text}, _PURPOSE, caller).local(_PURPOSE)
+    sample = sample.rewrite({"added": added}, _PURPOSE, caller).local(_PURPOSE)
     reduced = {frozenset(term.factors) for term in sample.sides["predictors"].terms}
     if both := [t.name for t in sample.sides["added"].terms if frozenset(t.factors) in reduced]:
         raise FormulaError(
@@ -87,22 +87,3 @@ def _entering(sample: LocalSample, added: Any, caller: Mapping[str, Any]) -> Loc
             "terms that the reduction left out, or fit it again without this one."
         )
     return sample
-
-
-def _along(z: Array, sample: LocalSample, entering: LocalSample) -> LocalSample:
-    """Gather the response, any groups, the added terms and the reduced predictor `z`."""
-    sides: dict[str, Any] = {"response": sample.sides["response"], "added": entering.sides["added"]}
-    if "groups" in sample.sides:
-        sides["linear"] = sample.sides["groups"]
-    columns: dict[str, Any] = {}
-    for name, side in sides.items():
-        source = entering if name == "added" else sample
-        if source.table is not sample.table and (twice := set(side.variables) & set(columns)):
-            raise ValueError(f"added has the name of the response, {twice.pop()!r}. Rename it.")
-        columns |= {v: source.table.read(v, source.selection.positions) for v in side.variables}
-    (name,) = direction_labels(1)
-    while name in columns:
-        name += "_"
-    columns[name], sides[COMPACT] = z, [(Expression.column(name),)]
-    table = Table(columns, list(columns), sample.nobs, sample.index)
-    return LocalSample.learn(table, Selection(None, sample.weights), sides)

@@ -93,12 +93,20 @@ def test_a_shuffled_series_is_matched_by_its_labels_and_a_column_by_its_name():
         (np.ones(7), "7 rows"),
         (DATA.w.reset_index(drop=True), "index of added"),
         ("", "no terms"),
+        ("y", "is the response"),
     ],
 )
 def test_bad_terms(added, message):
     data = DATA.assign(gappy=np.where(np.arange(120) == 9, np.nan, DATA.w))
     with pytest.raises(ValueError, match=message):
         invreg.ares_path(smf.ols("y ~ x", data).fit(), added)
+
+
+def test_dot_and_the_margin_of_an_interaction():
+    res = smf.ols("y ~ x * g", USED[["y", "x", "g", "w", "v"]]).fit()
+    assert invreg.ares_path(res, ".").added == "w + v"
+    with pytest.raises(ValueError, match="'x:g' contains it"):
+        invreg.ares_path(res, "x")
 
 
 def test_other_results_are_refused():

@@ -83,6 +83,11 @@ def test_kinds_of_added_term(terms, added, df):
     assert res.added_test().df_num == df
 
 
+def test_a_true_or_false_response_counts_as_one_or_zero():
+    twin = dense_fit(DATA, "x + g", y=(DATA.y > 28) * 1.0)
+    assert_same(fit(FORMULA, DATA.assign(y=DATA.y > 28)), twin)
+
+
 def test_a_spline_that_spans_the_constant_is_counted_by_its_rank():
     assert fit(FORMULA, DATA, added="cr(w, df=5)").added_test().df_num == 4
 
@@ -244,6 +249,8 @@ def test_a_singular_robust_covariance_is_reported():
         ("y ~ partition(z, labels=g)", None, "overlap"),
         ("y ~ partition(g, 3)", None, "one numeric variable"),
         ("y ~ partition(0 * z, 3)", None, "is constant"),
+        ("y ~ partition(z * 1e-170, 3)", None, "squares vanish"),
+        ("y ~ partition(z, k=3)", None, "takes n_subsets"),
         ("y ~ x + partition(z, 75)", None, "too few rows"),
         ("y ~ partition(z, 10**12)", None, "cannot fill"),
         ("g ~ partition(z, 3)", None, "response must be numeric"),

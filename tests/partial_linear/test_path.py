@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import invreg
-from tests.partial_linear.twin import CUT, close, dense, dense_fit, fit, simulate
+from tests.partial_linear.twin import BREAKS, CUT, close, dense, dense_fit, fit, simulate
 
 DATA = simulate()
 FORMULA = f"y ~ x + {CUT}"
@@ -96,6 +96,14 @@ def test_the_callers_functions_can_be_added():
 
     res = fit(FORMULA, DATA)
     close(res.ares_path(added="cube(w)").levels, res.ares_path(added="I(w**3)").levels)
+
+
+def test_arrays_can_enter_later():
+    data = DATA.assign(x=DATA.x.mask(DATA.index == 7))
+    expected = fit(FORMULA, data, added="w + g").ares_path().to_frame()
+    from_arrays = invreg.PartialLinearAV(data.y, data[["x"]].to_numpy(), z=data.z, partition=BREAKS)
+    for res in (fit(FORMULA, data), from_arrays.fit()):
+        close(res.ares_path(added=data[["w", "g"]]).to_frame(), expected)
 
 
 def test_a_term_with_gaps_cannot_enter_later():
