@@ -75,7 +75,7 @@ def read_results(results: Any, added: Any, caller: Mapping[str, Any]) -> Problem
     used = weights * counts > 0
     return Problem(
         np.asarray(model.endog, dtype=float)[used],
-        str(name[0] if isinstance(name, list) else name),
+        f"share of {name[0]}" if isinstance(name, list) else str(name),
         design[used],
         names,
         entering,

@@ -74,6 +74,17 @@ def test_the_classical_plots_are_those_of_the_linear_fit(terms):
     close(marks(axes[2], "points").T, [DATA.z, linear.resid + part])
 
 
+def test_the_curve_is_recovered_where_the_classical_plots_hide_it():
+    data = simulate(2000)
+    curve = (data.z - 5) ** 2 / 6
+    data = data.assign(x=curve + np.random.default_rng(1).normal(0, 0.25, 2000))
+    axes = fit("y ~ x + partition(z, 10)", data.assign(y=curve + data.v / 2)).plot_comparison().axes
+    for ax in axes[:3]:
+        assert abs(np.polyfit(*marks(ax, "points").T, 2)[0]) < 0.02
+    centers, levels = marks(axes[3], "curve").T
+    close(levels, (centers - 5) ** 2 / 6, atol=0.3)
+
+
 def test_many_rows_are_thinned_and_odd_names_stay_text():
     data = simulate(20_000).rename(columns={"z": "$z^$", "w": "$\\w$"})
     res = fit("y ~ partition(`$z^$`, 100)", data, added="`$\\w$`")
