@@ -1,4 +1,4 @@
-"""The package's warnings."""
+"""The package's warnings, and the one error that a caller may want to tell apart."""
 
 import sys
 import warnings
@@ -16,6 +16,10 @@ class CollinearityWarning(UserWarning):
     ...     model.fit().set_aside
     ['I(L + W)']
     """
+
+
+class ExactFitError(ValueError):
+    """The response and a combination of the predictors are related with no error."""
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -185,8 +185,7 @@ def compress(
     with np.errstate(over="ignore", invalid="ignore"):
         moments = rows.reduce(take, origin=origin)
     squares = moments.total_products.diagonal()
-    if not np.isfinite(squares).all():
-        raise ValueError("Some values are so large that their squares overflow. Rescale them.")
+    noise = rounding_noise(resolution, rows.nobs, origin, squares)
     means, frame = moments.means, None
     scale = np.sqrt(np.where(squares > 0, squares, 1.0))
     scaled = moments.scatter / scale / scale[:, None]
@@ -206,11 +205,18 @@ def compress(
     group_scatter = None
     if by_group:
         group_scatter = moments.products - moments.sums[:, :, None] * moments.means[:, None, :]
-    spread = np.sqrt(squares)
-    noise = resolution * np.hypot(np.sqrt(rows.nobs) * origin, spread) + 1e-13 * spread
     return Compressed(
         origin, moments.counts, moments.weights, means, root, noise, group_scatter, frame
     )
+
+
+def rounding_noise(resolution: Array, nobs: int, origin: Array, squares: Array) -> Array:
+    """Return the length of each column's rounding error, from its squares about `origin`."""
+    if not np.isfinite(squares).all():
+        raise ValueError("Some values are so large that their squares overflow. Rescale them.")
+    spread = np.sqrt(squares)
+    noise: Array = resolution * np.hypot(np.sqrt(nobs) * origin, spread) + 1e-13 * spread
+    return noise
 
 
 def _block_moments(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from invreg.core.arrays import Array
+from invreg.core.cautions import ExactFitError
 from invreg.core.moments import Compressed
 from invreg.core.rank import TOLERANCE, span
 from invreg.core.rows import Block
@@ -52,7 +53,9 @@ class Canonical:
         return centred[:, :p] @ vectors, centred[:, p:] @ self.basis_vectors
 
 
-def canonical_analysis(model: ReductionModel, odds: bool) -> tuple[Subspace, Canonical]:
+def canonical_analysis(
+    model: ReductionModel, odds: bool, allow_exact: bool = False
+) -> tuple[Subspace, Canonical]:
     """Fit a model. Its eigenvalues are ρ² / (1 - ρ²) if `odds`, and otherwise ρ²."""
     compressed, strata, p = model.compressed, model.strata, len(model.predictor_names)
     predictors, width = model.whiten(), len(compressed.root)
@@ -71,7 +74,8 @@ def canonical_analysis(model: ReductionModel, odds: bool) -> tuple[Subspace, Can
     count = min(predictors.rank, rank)
     correlations = np.minimum(correlations[:count], 1)
     unexplained = ((residual @ right[:count].T) ** 2).sum(axis=0)
-    _check_inexact(model, predictors.whitener @ right[0], unexplained[0])
+    if not allow_exact:
+        _check_inexact(model, predictors.whitener @ right[0], unexplained[0])
     eigenvalues = correlations**2 / unexplained if odds else correlations**2
     subspace = Subspace.rotate(compressed, predictors, right.T, eigenvalues)
     flipped = (subspace.vectors[:, :count] * (predictors.whitener @ right[:count].T)).sum(axis=0)
@@ -104,7 +108,7 @@ def _check_inexact(model: ReductionModel, vector: Array, unexplained: float) -> 
     sizes = np.abs(vector) * np.linalg.norm(compressed.total_root()[:, :p], axis=0)
     names = [model.predictor_names[at] for at in np.flatnonzero(sizes > 1e-6 * sizes.max())]
     subject = listing(names) if len(names) == 1 else f"A combination of {listing(names)}"
-    raise ValueError(
+    raise ExactFitError(
         f"{subject} is an exact function of the response: the basis or the slices fit it with no "
         "error. Leave out the predictor that is computed from the response, or that separates its "
         "classes."

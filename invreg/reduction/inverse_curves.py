@@ -10,12 +10,14 @@ from scipy.special import fdtrc
 
 from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
+from invreg.core.moments import Compressed
 from invreg.core.rank import span
 from invreg.core.rows import Block, LocalRows
 from invreg.core.saving import saved
 from invreg.formula.labels import frame
 from invreg.formula.new_data import Arrays, map_rows
 from invreg.formula.sample import LocalSample
+from invreg.reduction.base import Reduction
 from invreg.reduction.first_moment import FirstMomentResults
 from invreg.reduction.inverse_model import InverseModel, basis_columns
 
@@ -33,9 +35,40 @@ class Curves:
     predictor_means: Array
     stratum_weights: Array
     whitener: Array
-    residual_scatter: Array
+    residual_root: Array
+    residual_squares: Array
     explained: Array
     """Each predictor's regression sum of squares."""
+    noise: Array
+
+    @staticmethod
+    def of(model: InverseModel, compressed: Compressed, omitted: Array | float = 0) -> "Curves":
+        """Fit the curves. `omitted` is any residual sum of squares that `compressed` lacks."""
+        p, strata = len(model.predictor_names), model.strata
+        root = compressed.total_root(strata)
+        means = compressed.origin + (compressed.mean[None] if strata is None else compressed.means)
+        weights = compressed.weights.sum(keepdims=True) if strata is None else compressed.weights
+        matrix, noise, basis_means = root[:, p:], compressed.noise[p:], means[:, p:]
+        if model.is_sliced:
+            coding = np.asarray(model.sample.sides["basis"].codings[0].products[0][0][1])
+            basis_means = (compressed.weights @ coding / weights)[None]
+            between = np.sqrt(compressed.weights)[:, None] * (coding - basis_means)
+            matrix = np.vstack([np.zeros((len(compressed.root), coding.shape[1])), between])
+            noise = np.zeros(coding.shape[1])
+        basis = span(matrix, noise)
+        residuals = basis.residuals(root[:, :p])
+        return Curves(
+            kept=basis.kept,
+            slopes=basis.solve(root[:, :p]),
+            basis_means=basis_means,
+            predictor_means=means[:, :p],
+            stratum_weights=weights,
+            whitener=basis.whitener,
+            residual_root=residuals,
+            residual_squares=(residuals * residuals).sum(axis=0) + omitted,
+            explained=((basis.basis.T @ root[:, :p]) ** 2).sum(axis=0),
+            noise=compressed.noise[:p],
+        )
 
     def predict(self, sample: LocalSample) -> Array:
         codes = sample.values("groups")[0].values if "groups" in sample.sides else None
@@ -61,53 +94,14 @@ class Curves:
         return covariance
 
 
-@saved("inverse regression results")
-class InverseRegressionResults(FirstMomentResults):
-    """The results of inverse regression.
-
-    Its eigenvalues are Bura's squared singular values, ρ² / (1 - ρ²). The coefficients, their
-    standard errors and the F tests are those of a least-squares fit of each predictor on the
-    basis, and assume a constant residual covariance.
-
-    Examples
-    --------
-    >>> import invreg
-    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
-    >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
-    >>> res.params.index.tolist(), res.params.columns.tolist()
-    (['Intercept', 'poly(M, 2)[0]', 'poly(M, 2)[1]'], ['L', 'W', 'S'])
-    """
+class InverseCurves(Reduction):
+    """The least-squares fit of each predictor on the basis. A subclass supplies `_curves`."""
 
     model: InverseModel
 
-    def _facts(self) -> list[tuple[str, str]]:
-        return [("Basis Rank", f"{self.canonical.basis_rank:,}")]
-
     @cached_property
     def _curves(self) -> Curves:
-        compressed, strata = self.canonical.compressed, self.canonical.strata
-        p, root = len(self.model.predictor_names), compressed.total_root(strata)
-        means = compressed.origin + (compressed.mean[None] if strata is None else compressed.means)
-        weights = compressed.weights.sum(keepdims=True) if strata is None else compressed.weights
-        matrix, noise, basis_means = root[:, p:], compressed.noise[p:], means[:, p:]
-        if self.model.is_sliced:
-            coding = np.asarray(self.model.sample.sides["basis"].codings[0].products[0][0][1])
-            basis_means = (compressed.weights @ coding / weights)[None]
-            between = np.sqrt(compressed.weights)[:, None] * (coding - basis_means)
-            matrix = np.vstack([np.zeros((p, coding.shape[1])), between])
-            noise = np.zeros(coding.shape[1])
-        basis = span(matrix, noise)
-        residuals = basis.residuals(root[:, :p])
-        return Curves(
-            kept=basis.kept,
-            slopes=basis.solve(root[:, :p]),
-            basis_means=basis_means,
-            predictor_means=means[:, :p],
-            stratum_weights=weights,
-            whitener=basis.whitener,
-            residual_scatter=residuals.T @ residuals,
-            explained=((basis.basis.T @ root[:, :p]) ** 2).sum(axis=0),
-        )
+        raise NotImplementedError
 
     @property
     def _term_names(self) -> list[str]:
@@ -117,7 +111,7 @@ class InverseRegressionResults(FirstMomentResults):
     @property
     def df_model(self) -> int:
         """The rank of the centred basis."""
-        return self.canonical.basis_rank
+        return len(self._curves.kept)
 
     @property
     def df_resid(self) -> int:
@@ -133,49 +127,18 @@ class InverseRegressionResults(FirstMomentResults):
         return frame(values, self._term_names, self.model.predictor_names)
 
     @property
-    def resid_cov(self) -> Any:
-        """The covariance matrix of the residuals, with divisor `df_resid`."""
-        names = self.model.predictor_names
-        return frame(self._curves.residual_scatter / self.df_resid, names, names)
-
-    @property
     def bse(self) -> Any:
         """The standard errors of `params`."""
         curves = self._curves
-        squares = np.outer(
-            curves.unscaled_covariance().diagonal(), curves.residual_scatter.diagonal()
-        )
+        squares = np.outer(curves.unscaled_covariance().diagonal(), curves.residual_squares)
         return frame(np.sqrt(squares / self.df_resid), self._term_names, self.model.predictor_names)
-
-    def cov_params(self) -> Any:
-        """Return Bura's covariance of the coefficients, ``resid_cov ⊗ inv(F'F)``.
-
-        Returns
-        -------
-        DataFrame
-            Indexed on both axes by predictor and then term.
-
-        Examples
-        --------
-        >>> import invreg
-        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
-        >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
-        >>> res.cov_params().loc["L", "W"].shape
-        (3, 3)
-        """
-        levels = [self.model.predictor_names, self._term_names]
-        size = len(levels[0]) * len(levels[1])
-        check_cells(size**2, "The covariance of all the coefficients", "Use bse and resid_cov.")
-        labels = pd.MultiIndex.from_product(levels, names=["predictor", "term"])
-        values = np.kron(self.resid_cov.to_numpy(), self._curves.unscaled_covariance())
-        return pd.DataFrame(values, labels, labels, copy=False)
 
     @property
     def rsquared(self) -> Any:
         """Each inverse curve's R², as a Series. With groups, it is that within the groups."""
         explained = self._curves.explained
-        total = explained + self._curves.residual_scatter.diagonal()
-        varies = np.sqrt(total) > self.canonical.compressed.noise[: len(total)]
+        total = explained + self._curves.residual_squares
+        varies = np.sqrt(total) > self._curves.noise
         values = explained / np.where(varies, total, np.nan)
         return pd.Series(values, self.model.predictor_names, name="rsquared")
 
@@ -183,7 +146,7 @@ class InverseRegressionResults(FirstMomentResults):
     def fvalue(self) -> Any:
         """Each inverse curve's F statistic against a flat line, as a Series."""
         odds = self._curves.explained / np.where(
-            self.rsquared.isna(), np.nan, self._curves.residual_scatter.diagonal()
+            self.rsquared.isna(), np.nan, self._curves.residual_squares
         )
         values = odds * self.df_resid / self.df_model
         return pd.Series(values, self.model.predictor_names, name="fvalue")
@@ -238,3 +201,57 @@ class InverseRegressionResults(FirstMomentResults):
         return map_rows(
             self.model.sample, None, [], self._curves.residuals, self.model.predictor_names
         )
+
+
+@saved("inverse regression results")
+class InverseRegressionResults(InverseCurves, FirstMomentResults):
+    """The results of inverse regression.
+
+    Its eigenvalues are Bura's squared singular values, ρ² / (1 - ρ²). The coefficients, their
+    standard errors and the F tests are those of a least-squares fit of each predictor on the
+    basis, and assume a constant residual covariance.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+    >>> res.params.index.tolist(), res.params.columns.tolist()
+    (['Intercept', 'poly(M, 2)[0]', 'poly(M, 2)[1]'], ['L', 'W', 'S'])
+    """
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [("Basis Rank", f"{self.canonical.basis_rank:,}")]
+
+    @cached_property
+    def _curves(self) -> Curves:
+        return Curves.of(self.model, self.canonical.compressed)
+
+    @property
+    def resid_cov(self) -> Any:
+        """The covariance matrix of the residuals, with divisor `df_resid`."""
+        names, root = self.model.predictor_names, self._curves.residual_root
+        return frame(root.T @ root / self.df_resid, names, names)
+
+    def cov_params(self) -> Any:
+        """Return Bura's covariance of the coefficients, ``resid_cov ⊗ inv(F'F)``.
+
+        Returns
+        -------
+        DataFrame
+            Indexed on both axes by predictor and then term.
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+        >>> res.cov_params().loc["L", "W"].shape
+        (3, 3)
+        """
+        levels = [self.model.predictor_names, self._term_names]
+        size = len(levels[0]) * len(levels[1])
+        check_cells(size**2, "The covariance of all the coefficients", "Use bse and resid_cov.")
+        labels = pd.MultiIndex.from_product(levels, names=["predictor", "term"])
+        values = np.kron(self.resid_cov.to_numpy(), self._curves.unscaled_covariance())
+        return pd.DataFrame(values, labels, labels, copy=False)

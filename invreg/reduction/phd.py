@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from invreg.core.arrays import Array
+from invreg.core.cautions import ExactFitError
 from invreg.core.rank import TOLERANCE, Span
 from invreg.core.rows import Block, LocalRows
 from invreg.core.saving import saved
@@ -176,7 +177,7 @@ class PrincipalHessianDirections(ForwardModel):
             )
         rounding = np.linalg.norm(noise * contrast) + TOLERANCE * np.linalg.norm(response)
         if np.linalg.norm(scores) <= rounding:
-            raise ValueError(
+            raise ExactFitError(
                 f"The response {listing(self.response_names)} is an exact linear function of the "
                 "predictors, so it has no curvature to find. Leave out any predictor that is "
                 "computed from it, or use SlicedInverseRegression to find the linear trend."

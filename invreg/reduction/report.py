@@ -78,14 +78,14 @@ class Report(DimensionInference):
                 "where the response allows them, may show more."
             )
         notes = [verdict, self.caveat, *self._test_notes()]
-        if self.model.sample.weighted:
+        if self.classical_methods and self.model.sample.weighted:
             notes.append("The classical test is not valid with unequal weights, and is left out.")
         return notes
 
     def _dimension_panel(self) -> Panel:
         count = min(len(self.eigenvalues), max(self.dimension + 1, _MOST_TESTS))
         columns = {"eigenvalue": [number(value) for value in self.eigenvalues]}
-        if not self.model.sample.weighted:
+        if self.classical_methods and not self.model.sample.weighted:
             statistics, df = self._classical_test("chi2")
             columns["chi2"] = [number(value, 3) for value in statistics]
             columns["df"] = [f"{value:.0f}" for value in df]
