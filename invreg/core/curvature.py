@@ -9,6 +9,7 @@ from scipy.special import betainc
 from invreg.core.arrays import Array
 from invreg.core.moments import group_sums
 from invreg.core.rows import Block, Rows
+from invreg.core.short_blocks import reduce_short
 
 _NEGLIGIBLE = 1e-10
 
@@ -64,12 +65,12 @@ def strongest_curvature(rows: Rows, carriers: Carriers, size: float) -> Curvatur
     along = np.concatenate([np.arange(p), np.arange(2 * p)])
     r = carriers.correlations[:, along]
     first = partial(_first_pass, carriers=carriers, n_groups=rows.n_groups)
-    weights, sums, squares, slopes, cross = rows.reduce(first, origin=carriers.origin)
+    weights, sums, squares, slopes, cross = reduce_short(rows, first, carriers.origin)
     means, slopes = sums / weights, slopes / n
     variances = (squares - (sums * means).sum(axis=0)) / n - slopes**2
     scores, classical = cross / n - r * slopes, (1 - r**2) * variances
     second = partial(_second_pass, carriers=carriers, means=means, slopes=slopes)
-    fourth = rows.reduce(second, origin=carriers.origin)
+    fourth = reduce_short(rows, second, carriers.origin)
     robust = (fourth[0] - 2 * r * fourth[1] + r**2 * fourth[2]) * size / n**2
     own = np.eye(p, dtype=bool)
     # With two variables, the fitted value of one is the other over again.

@@ -90,6 +90,8 @@ def fit_spline(points: Array, responses: Array, weights: Array | None) -> Spline
 
 def smooth_curve(x: Array, y: Array, weights: Array | None) -> tuple[Array, Array]:
     """Return a grid over `x`, short of its sparse ends, and the smooth of `y` on it."""
+    some = representatives(x[:, None], 50_000)
+    x, y, weights = x[some], y[some], None if weights is None else weights[some]
     low, high = np.quantile(x, [0.002, 0.998])
     grid, mean, scale = np.linspace(low, high, 200), x.mean(), x.std() or 1.0
     spline = fit_spline((x[:, None] - mean) / scale, y[:, None], weights)

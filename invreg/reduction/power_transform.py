@@ -22,6 +22,7 @@ from invreg.core.powers import (
     signed_logs,
 )
 from invreg.core.rows import Block, Rows
+from invreg.core.short_blocks import reduce_short
 from invreg.formula.errors import listing
 from invreg.formula.syntax import split_formula
 from invreg.reduction.model import ReductionModel
@@ -181,7 +182,7 @@ def _choose_family(model: ReductionModel, rows: Rows, predictors: Predictors) ->
     kept, terms = predictors.kept, model.sample.sides["predictors"].terms
     plain = [t.columns.start for t in terms if t.numeric and len(t.columns) == len(t.factors) == 1]
     low, high = rows.reduce(_ends, _wider)
-    logs, interior = rows.reduce(partial(_log_sums, low=low, high=high))
+    logs, interior = reduce_short(rows, partial(_log_sums, low=low, high=high))
     # Over a range that is tiny beside its distance from zero, every power is a straight line.
     bendable = high - low > 1e-4 * np.maximum(np.abs(low), np.abs(high))
     free = np.flatnonzero(np.isin(kept, plain) & (interior & bendable)[kept])
@@ -209,11 +210,11 @@ def _log_sums(block: Block, low: Array, high: Array) -> tuple[Array, Array]:
 
 
 def _profile(rows: Rows, predictors: Predictors, family: PowerFamily, powers: Array) -> Profile:
-    moments = rows.reduce(
-        partial(_moments, predictors=predictors, family=family, powers=powers, groups=rows.n_groups)
+    take = partial(
+        _moments, predictors=predictors, family=family, powers=powers, groups=rows.n_groups
     )
     with np.errstate(over="ignore", invalid="ignore"):
-        return profile(family, powers, moments.scatter / rows.nobs)
+        return profile(family, powers, reduce_short(rows, take).scatter / rows.nobs)
 
 
 def _moments(
