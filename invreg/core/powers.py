@@ -89,6 +89,17 @@ class Profile:
     gradient: Array
     information: Array
 
+    def covariance(self, nobs: float) -> Array:
+        """The inverse information, at a maximum.
+
+        For a power held at its limit, the slope that is left counts as the curvature that would
+        cost as much on the way back to 1. That tells a flat likelihood from a steep one.
+        """
+        at_limit = np.abs(self.powers) >= MAX_POWER
+        extra = at_limit * 2 * np.abs(self.gradient) / np.maximum(np.abs(self.powers - 1), 1)
+        values, vectors = np.linalg.eigh(nobs * (self.information + np.diag(extra)))
+        return np.asarray(vectors / np.maximum(np.abs(values), 1e-12) @ vectors.T)
+
 
 def profile(family: PowerFamily, powers: Array, cov: Array) -> Profile:
     """The profile likelihood, from the covariance of the columns of `family.expand`."""

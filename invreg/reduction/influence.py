@@ -117,7 +117,10 @@ def leave_one_out(results: Reduction, reweighting: Reweighting, d: int) -> Influ
     for some in np.array_split(chosen, min(len(chosen), 1 + len(chosen) * cells // 2**19)):
         moved = reweighting.directions(reweighting.without(reweighting.read(some)), d)
         distance[some] = _distance(moved)
-    for row in np.flatnonzero(either > 1 - 1e-7)[:_MOST_REFITS].tolist():
+    wild = either > 1 - 1e-7
+    if rows.codes is not None:  # A row that is alone in its group is fitted exactly, but is tame.
+        wild &= np.bincount(rows.codes)[rows.codes] > 1
+    for row in np.flatnonzero(wild)[:_MOST_REFITS].tolist():
         # A model that cannot be fitted without the row keeps the downdated figure.
         with suppress(ValueError):
             distance[row] = _refitted(results, row, d)

@@ -149,15 +149,12 @@ def estimate_powers(model: ReductionModel) -> PowerTransform:
             "as when one is a product, ratio or power of the others, so no powers are best. "
             "Leave one of them out."
         ) from None
-    inside = np.abs(best.powers) < MAX_POWER
-    cov = np.zeros((len(ones), len(ones)))
-    values, vectors = np.linalg.eigh(predictors.size * best.information[np.ix_(inside, inside)])
-    cov[np.ix_(inside, inside)] = vectors / np.maximum(values, 1e-12) @ vectors.T
+    cov = best.covariance(predictors.size)
     rounded = round_powers(best.powers, cov)
     table = {
         "family": np.where(family.positive, "Box-Cox", "Yeo-Johnson"),
         "power": best.powers,
-        "bse": np.where(inside, np.sqrt(cov.diagonal()), np.nan),
+        "bse": np.where(np.abs(best.powers) < MAX_POWER, np.sqrt(cov.diagonal()), np.nan),
         "rounded": rounded,
     }
     changes = dict(

@@ -162,6 +162,12 @@ def test_a_power_at_the_limit_has_no_standard_error():
     assert "limit" in powers.summary().as_text()
 
 
+def test_a_power_that_only_drifts_to_the_limit_is_not_suggested():
+    powers = fit(np.random.default_rng(0).normal(500, size=(200, 4))).power_transform()
+    assert powers.bse.isna().any()
+    assert (powers.rounded == 1).all()
+
+
 def test_set_aside_predictors_are_left_out(shells):
     with pytest.warns(invreg.CollinearityWarning):
         res = SlicedInverseRegression.from_formula("M ~ L + I(2 * L) + W + S", shells).fit()

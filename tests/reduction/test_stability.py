@@ -179,6 +179,12 @@ def test_columns_that_a_resample_loses_or_the_fit_sets_aside(name):
     assert res.get_influence(1).distance.between(0, 1).all()
 
 
+def test_a_group_of_one_row_has_no_influence():
+    data = simulate(60)
+    data.loc["row 0", "g"] = "alone"
+    assert fit("cubic groups", data).get_influence(1).distance["row 0"] < 1e-6
+
+
 def test_the_same_seed_repeats_and_the_summary_shows_the_figures(shells):
     res = InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
     boot = res.bootstrap(1, rng=3)
