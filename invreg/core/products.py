@@ -52,7 +52,7 @@ class Scores:
     def scaled(self, scale: Array | None) -> "Scores":
         """Return the rows under another scale, expanded if that makes products quicker."""
         scores = replace(self, scale=scale)
-        return Scores(scores.dense()) if self.width <= _FEW_CODES else scores
+        return Scores(np.asfortranarray(scores.dense())) if self.width <= _FEW_CODES else scores
 
     def dense(self) -> Array:
         values = self.values if self.codes is None else self.values[self.codes]

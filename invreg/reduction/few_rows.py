@@ -60,7 +60,7 @@ def bartlett_permutation(
         floats_each=n * (p + 1) + p * q,
         label="Permuting, d = 0",
     )
-    statistic = (n - canonical.n_strata - (p + q + 1) / 2) * observed
+    statistic = (n - canonical.n_strata - (p + q + 1) / 2) * -np.log(canonical.unexplained).sum()
     return float(statistic), p * q, float(resampled_pvalue(observed, permuted))
 
 
@@ -73,8 +73,9 @@ def _log_ratio(orders: Array, data: Gathered) -> Array:
         fitted = cross @ cross.swapaxes(1, 2)
     else:
         fitted = cross @ np.linalg.solve(_weighted_scatter(x, data), cross.swapaxes(1, 2))
-    sign, log_det = np.linalg.slogdet(np.eye(fitted.shape[1]) - fitted)
-    return np.where(sign > 0, -log_det, np.inf)
+    # The margin keeps rounding from telling apart orders that fit almost exactly.
+    margin = 1 + 1e-6
+    return np.asarray(-np.linalg.slogdet(np.eye(fitted.shape[1]) - fitted / margin)[1])
 
 
 def _weighted_scatter(x: Array, data: Gathered) -> Array:

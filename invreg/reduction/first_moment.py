@@ -46,7 +46,7 @@ class FirstMomentResults(ReductionResults):
 
     @cached_property
     def _robust(self) -> RobustTest:
-        rows = self.model.rows_for("The robust test of a d that the summary does not show")
+        rows = self.model.rows_for("The robust test")
         return RobustTest(rows, self.canonical, self._variates)
 
     def _robust_test(self, d: int) -> tuple[float, float, float]:

@@ -45,18 +45,29 @@ def permutation_pvalue(
 
     def pvalues(generator: np.random.Generator, size: int) -> Array:
         orders = permutations(generator, size, n, strata)
-        permuted, lengths = u.take(orders, axis=0), u_squares.take(orders)
-        statistics = squares(v.cross(permuted)).sum(axis=1)
+        statistics, lengths = _statistics(u, v, orders), u_squares.take(orders)
         own, scatter = lengths * v_squares, v.scatter(lengths)
         pairs = squares(scatter) if overlaps is None else (scatter @ overlaps) * scatter
         # Permuting leaves the angles between rows of u unrelated to those between rows of v.
-        alignment = _alignment(permuted[:, heaviest] * np.sqrt(v_squares[heaviest])[:, None])
+        partners = u.take(orders[:, heaviest], axis=0)
+        alignment = _alignment(partners * np.sqrt(v_squares[heaviest])[:, None])
         t1 = own.sum(axis=1) * n / (n - len(counts))
         return scaled_chi2(statistics, t1, alignment * (pairs.sum(axis=1) - squares(own)))[2]
 
-    floats = u.size + n + u.shape[1] ** 2 + (v.values.size if v.codes is None else 0)
+    r = u.shape[1]
+    floats = n * (4 + (v.width if v.codes is None else r)) + (len(heaviest) + r + v.width) * r
     permuted = resample(pvalues, n_resamples, rng, floats_each=floats, label=label)
     return float(resampled_pvalue(-observed, -permuted))
+
+
+def _statistics(u: Array, v: Scores, orders: Array) -> Array:
+    """|Σ uᵢ ⊗ vᵢ|² with the rows of u in each order, moving whichever side is narrower."""
+    if v.codes is not None or v.width >= u.shape[1]:
+        return np.asarray(squares(v.cross(u.take(orders, axis=0))).sum(axis=1))
+    inverses = np.empty_like(orders)
+    np.put_along_axis(inverses, orders, np.arange(len(u)), axis=1)
+    crosses = v.dense().T.take(inverses, axis=1).reshape(-1, len(u)) @ u
+    return np.asarray(squares(crosses).reshape(v.width, -1).sum(axis=0))
 
 
 def _alignment(stack: Array) -> Array:
