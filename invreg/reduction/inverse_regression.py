@@ -1,14 +1,19 @@
 """Parametric inverse regression (Bura)."""
 
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Literal, Self, overload
 
 from invreg.core.saving import saved
+from invreg.formula.errors import listing
 from invreg.formula.reading import caller_names, check_response, read_arrays, read_formula
 from invreg.formula.syntax import split_formula
 from invreg.reduction.canonical import canonical_analysis
 from invreg.reduction.inverse_curves import InverseRegressionResults
 from invreg.reduction.inverse_model import InverseModel, check_not_reversed
 from invreg.reduction.regularized import Regularizable
+from invreg.reduction.structure_comparison import STRUCTURES, compare_structures
+from invreg.reduction.structured import StructuredResults, fit_structured
+from invreg.reduction.wide import given_dimension
 
 
 @saved("inverse regression")
@@ -112,18 +117,94 @@ class InverseRegression(Regularizable, InverseModel):
         check_not_reversed(sample.sides["predictors"], sample.sides["basis"], right)
         return cls._of(sample, formula, {})
 
-    def fit(self) -> InverseRegressionResults:
+    @overload
+    def fit(
+        self, structure: Literal["unstructured"] = ..., d: int | None = ...
+    ) -> InverseRegressionResults: ...
+
+    @overload
+    def fit(
+        self, structure: Literal["diagonal", "isotropic"], d: int | None = ...
+    ) -> StructuredResults: ...
+
+    def fit(
+        self, structure: str = "unstructured", d: int | None = None
+    ) -> InverseRegressionResults | StructuredResults:
         """Fit the inverse curves and estimate the directions.
+
+        Parameters
+        ----------
+        structure : {"unstructured", "diagonal", "isotropic"}, default "unstructured"
+            The covariance of the predictors given the response, as in Cook's principal fitted
+            components: any matrix, uncorrelated errors, or uncorrelated errors with one variance.
+            The last two allow more predictors than rows. Only "isotropic" depends on their units.
+        d : int, optional
+            The dimension. The default is to estimate it: by the robust test for "unstructured",
+            and otherwise by an information criterion.
 
         Returns
         -------
-        InverseRegressionResults
+        InverseRegressionResults or StructuredResults
 
         Examples
         --------
         >>> import invreg
         >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
-        >>> invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+        >>> model = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells)
+        >>> model.fit()
         <InverseRegressionResults: 3 predictors, 200 rows>
+        >>> model.fit(structure="diagonal", d=1).transform().shape
+        (200, 1)
         """
-        return InverseRegressionResults(self, *canonical_analysis(self, odds=True))
+        if not isinstance(structure, str) or structure not in STRUCTURES:
+            raise ValueError(f"structure must be one of {listing(STRUCTURES)}, not {structure!r}.")
+        if structure != "unstructured":
+            return fit_structured(self, structure, d)
+        subspace, canonical = canonical_analysis(self, odds=True)
+        if d is None:
+            return InverseRegressionResults(self, subspace, canonical)
+        d = given_dimension(d, 0, len(subspace.eigenvalues))
+        return GivenDimensionResults(self, subspace, canonical, d)
+
+    def compare_structures(self, d: int | None = None) -> Any:
+        """Compare the error structures by their normal likelihoods.
+
+        Parameters
+        ----------
+        d : int, optional
+            The dimension of each fit. The default is the largest, which leaves the inverse curves
+            free, so that the comparison does not rest on a choice of d.
+
+        Returns
+        -------
+        DataFrame
+            A row for each structure, simplest first, with `llf`, `n_parameters`, `aic` and `bic`.
+            `statistic`, `df` and `pvalue` are the likelihood-ratio test of that row against the
+            next. The p-value is corrected for the number of rows, and needs normal errors.
+            "unstructured" is left out where the predictors' covariance matrix is singular.
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> model = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells)
+        >>> model.compare_structures()["bic"].idxmin()
+        'unstructured'
+        """
+        return compare_structures(self, d)
+
+
+@saved("inverse regression results of a given dimension")
+@dataclass(frozen=True, eq=False, repr=False)
+class GivenDimensionResults(InverseRegressionResults):
+    """The results of inverse regression, for a dimension that the user chose."""
+
+    given: int
+
+    @property
+    def dimension(self) -> int:
+        """The d that was given to `fit`. `select_dimension` still estimates it."""
+        return self.given
+
+    def _notes(self) -> list[str]:
+        return [f"d = {self.given} was given, not estimated.", *super()._notes()[1:]]

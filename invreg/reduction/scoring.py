@@ -1,0 +1,282 @@
+"""Penalised optimal scoring, with the penalty chosen by cross-validation.
+
+With standardised predictors X and basis variates F, the first-moment directions B minimise
+|F Θ - X B|² over B and orthonormal scores Θ. Here that least-squares problem gets a penalty.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.extras import require
+from invreg.core.saving import saved
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Which rows a fit learns from. The others are held out."""
+
+    training: Array
+    weight: float
+    """The sum of the case weights in the training rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Centred rows times their root weights, or fewer rows with the same cross-products."""
+
+    x: Array
+    f: Array
+    splits: list[Split]
+    """One for each fold, and last the one that holds nothing out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The solution for one split and one penalty."""
+
+    columns: Array
+    """The predictors whose coefficients are not zero."""
+    coefficients: Array
+    scores: Array
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it has as many independent directions as were asked for."""
+        d = self.scores.shape[1]
+        if len(self.columns) < d:
+            return False
+        values = np.linalg.svd(self.coefficients, compute_uv=False)
+        return bool(values[-1] > 1e-8 * values[0])
+
+
+@saved("penalty path")
+@dataclass(frozen=True, eq=False)
+class Path:
+    """The fits to all the rows, from the heaviest penalty to the lightest."""
+
+    alphas: Array
+    columns: Array
+    coefficients: Array
+    """Penalties × columns × directions."""
+    explained: Array
+    """Penalties × folds: the held-out R² of the scores."""
+    chosen: int
+
+
+def sparse_path(problem: Problem, d: int, trend: Array, alpha: float | None) -> Path:
+    """Fit the adaptive group lasso. `trend` holds the scores of a response that rises steadily.
+
+    A first lasso screens the predictors, and gives them their weights and the basis its scores.
+    Each fold repeats all of that on its own training rows, so the held-out ones stay unseen.
+    """
+    starts = [[_greedy_scores(problem, split, d) for split in problem.splits]]
+    if d < len(trend) and trend.any():
+        # The greedy start can be led astray by a weak signal in many slices.
+        starts.append([_lead_with(trend, scores) for scores in starts[0]])
+    everything = np.arange(problem.x.shape[1])
+    pilots = []
+    for start in starts:
+        unweighted = [Fit(everything, np.ones((len(everything), 1)), scores) for scores in start]
+        _, fits, explained = _lasso_stage(problem, unweighted, 10.0 ** -np.linspace(0.1, 4, 36))
+        best = _best([fit[-1] for fit in fits], explained)
+        pilots.append((explained[best].mean(), fits[best]))
+    better = max(pilots, key=lambda scored: scored[0])[1]
+    pilot = [_rescored(problem, *both) for both in zip(problem.splits, better, strict=True)]
+    shares = 10.0 ** -np.linspace(0.125, 6, 48)
+    alphas, fits, explained = _lasso_stage(problem, pilot, shares, alpha, final=True)
+    return _path(alphas, [fit[-1] for fit in fits], explained, pilot[-1].columns, alpha)
+
+
+def ridge_path(problem: Problem, d: int, alpha: float | None) -> Path:
+    """Fit the ridge, for which the scores and the directions solve one eigenproblem."""
+    left, values, right = np.linalg.svd(problem.x, full_matrices=False)
+    rotated = Problem(left * values, problem.f, problem.splits)
+    largest = values[0] ** 2 / problem.splits[-1].weight
+    alphas = _with(largest * 10.0 ** np.linspace(2, -7, 46), alpha)
+    fits = list(zip(*(_ridge(rotated, split, d, alphas) for split in problem.splits), strict=True))
+    explained = np.array([_explained(rotated, fit) for fit in fits])
+    everything, whole, scores = np.arange(right.shape[1]), [], fits[0][-1].scores
+    for *_, fit in fits:
+        turn = _nearest_orthonormal(fit.scores.T @ scores)  # so that the path is continuous
+        scores = fit.scores @ turn
+        whole.append(Fit(everything, right.T @ (fit.coefficients @ turn), scores))
+    return _path(alphas, whole, explained, everything, alpha)
+
+
+def _ridge(problem: Problem, split: Split, d: int, alphas: Array) -> Iterator[Fit]:
+    x, f = problem.x[split.training], problem.f[split.training]
+    values, vectors = np.linalg.eigh(x.T @ x)
+    cross = vectors.T @ (x.T @ f)
+    for alpha in alphas:
+        root = np.sqrt(np.maximum(values, 0) + alpha * split.weight)[:, None]
+        scores = np.linalg.svd(cross / root, full_matrices=False)[2][:d].T
+        yield Fit(np.arange(len(values)), vectors @ (cross @ scores / root**2), scores)
+
+
+def _greedy_scores(problem: Problem, split: Split, d: int) -> Array:
+    """Return the canonical scores for a few predictors, picked by forward selection."""
+    x, f = problem.x, problem.f * split.training[:, None]
+    cross, squares = f.T @ x, np.einsum("i,ij,ij->j", split.training, x, x)
+    least, basis = 1e-8 * split.weight, np.empty((len(x), 0))
+    for _ in range(d + min(9, int(split.weight) // 10)):
+        if not (squares > least).any():
+            break
+        gains = np.einsum("ij,ij->j", cross, cross) / np.maximum(squares, least)
+        column = x[:, np.where(squares > least, gains, -1).argmax()] * split.training
+        column -= basis @ (basis.T @ column)
+        column /= np.linalg.norm(column)
+        basis, loadings = np.column_stack([basis, column]), column @ x
+        cross -= np.outer(column @ f, loadings)
+        squares -= loadings * loadings
+    return np.linalg.svd(f.T @ basis, full_matrices=basis.shape[1] < d)[0][:, :d]
+
+
+def _lead_with(first: Array, scores: Array) -> Array:
+    """Put `first` in the place of the combination of the scores that is nearest to it."""
+    others = scores @ np.linalg.svd((first @ scores)[None])[2][1:].T
+    return np.column_stack([first / np.linalg.norm(first), others])
+
+
+def _nearest_orthonormal(matrix: Array) -> Array:
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    nearest: Array = left @ right
+    return nearest
+
+
+def _rescored(problem: Problem, split: Split, fit: Fit) -> Fit:
+    """Give a fit the scores that suit its coefficients best."""
+    reduced = problem.x[:, fit.columns] @ fit.coefficients * split.training[:, None]
+    # The trace of the old scores decides whatever the coefficients leave open.
+    scores = _nearest_orthonormal(problem.f.T @ reduced / split.weight + 1e-8 * fit.scores)
+    return Fit(fit.columns, fit.coefficients, scores)
+
+
+def _lasso_stage(
+    problem: Problem,
+    pilots: list[Fit],
+    shares: Array,
+    alpha: float | None = None,
+    final: bool = False,
+) -> tuple[Array, list[tuple[Fit, ...]], Array]:
+    """Follow all splits down a path, whose penalties are `shares` of the one that selects none.
+
+    Return the penalties, the fits at each, and their held-out R².
+    """
+    whole = pilots[-1]
+    gradients = (problem.f @ whole.scores).T @ _columns(problem.x, whole.columns)
+    sizes = np.linalg.norm(gradients, axis=0) * np.linalg.norm(whole.coefficients, axis=1)
+    alphas = _with(sizes.max() / problem.splits[-1].weight * shares, alpha)
+    paths = [
+        _lasso(problem, split, pilot, alphas, 1e-10 if final else 1e-5)
+        for split, pilot in zip(problem.splits, pilots, strict=True)
+    ]
+    fits, explained = [], []
+    for fit in zip(*paths, strict=True):
+        fits.append(fit)
+        explained.append(_explained(problem, fit))
+        size, best = len(fit[-1].columns), fits[np.mean(explained, axis=1).argmax()][-1]
+        most = min(2 * len(best.columns) + 100, 0.75 * problem.splits[-1].weight)
+        if not final and size > most and fit[-1].is_complete:
+            break
+    return alphas[: len(fits)], fits, np.array(explained)
+
+
+def _columns(x: Array, columns: Array) -> Array:
+    return x if len(columns) == x.shape[1] else x[:, columns]
+
+
+def _lasso(
+    problem: Problem, split: Split, pilot: Fit, alphas: Array, tolerance: float
+) -> Iterator[Fit]:
+    """Yield the fits on the pilot's columns, each penalised in inverse proportion to its size."""
+    x, sizes = _columns(problem.x, pilot.columns), np.linalg.norm(pilot.coefficients, axis=1)
+    targets = problem.f @ pilot.scores * split.training[:, None]
+    coefficients = np.zeros((len(sizes), targets.shape[1]))
+    gradients = np.linalg.norm(targets.T @ x, axis=0) * sizes
+    for alpha in alphas * split.weight:
+        # The solver sees only the likely columns, and any that it should have seen are then added.
+        working = np.asarray(coefficients.any(axis=1))
+        while True:
+            likely = np.flatnonzero((gradients > 0.8 * alpha) & ~working)
+            working[likely[np.argsort(-gradients[likely])[: max(30, working.sum())]]] = True
+            if not working.any():
+                break
+            some = x[:, working] * sizes[working]
+            coefficients[working] = _solve(
+                some[split.training],
+                targets[split.training],
+                alpha,
+                coefficients[working],
+                tolerance,
+            )
+            residuals = targets - some @ coefficients[working] * split.training[:, None]
+            gradients = np.linalg.norm(residuals.T @ x, axis=0) * sizes
+            if not (gradients[~working] > alpha).any():
+                break
+        active = coefficients.any(axis=1)
+        yield Fit(pilot.columns[active], coefficients[active] * sizes[active, None], pilot.scores)
+
+
+def _solve(x: Array, targets: Array, alpha: float, start: Array, tolerance: float) -> Array:
+    """Minimise |targets - x B|² / 2 + alpha × the sum of the lengths of B's rows."""
+    lasso_path = require("sklearn.linear_model", "sklearn").lasso_path
+    shape = -1 if targets.shape[1] == 1 else targets.shape
+    with warnings.catch_warnings():
+        # Nearly collinear columns may not settle in time. Such a fit is cross-validated as it is.
+        warnings.simplefilter("ignore", require("sklearn.exceptions", "sklearn").ConvergenceWarning)
+        solution: Array = lasso_path(
+            np.asfortranarray(x),
+            np.asfortranarray(targets.reshape(shape)),
+            alphas=np.array([alpha / len(x)]),
+            coef_init=start[:, 0] if shape == -1 else start.T,
+            precompute=False,
+            check_input=False,
+            tol=tolerance,
+        )[1]
+    return solution.reshape(start.T.shape).T
+
+
+def _explained(problem: Problem, fits: Sequence[Fit]) -> Array:
+    """Return, for each fold, the share of the scores' variance explained in its held-out rows."""
+    shares = []
+    for split, fit in zip(problem.splits[:-1], fits, strict=False):
+        held = ~split.training
+        reduced = problem.x[np.ix_(held, fit.columns)] @ fit.coefficients
+        shares.append((reduced * (2 * problem.f[held] @ fit.scores - reduced)).sum())
+    total: float = problem.splits[-1].weight * fits[0].scores.shape[1]
+    return np.array([share * len(shares) / total for share in shares])
+
+
+def _with(alphas: Array, alpha: float | None) -> Array:
+    return alphas if alpha is None else np.union1d(alphas, [alpha])[::-1]
+
+
+def _best(fits: list[Fit], explained: Array) -> int:
+    """Return the place of the best of the fits that have all their directions."""
+    for at in np.argsort(-explained.mean(axis=1), kind="stable"):
+        if fits[at].is_complete:
+            return int(at)
+    raise ValueError(
+        f"No penalty gives d = {fits[0].scores.shape[1]} independent directions: the predictors "
+        "are collinear, or their means vary with the response in fewer ways. Use a smaller d."
+    )
+
+
+def _path(
+    alphas: Array, fits: list[Fit], explained: Array, columns: Array, alpha: float | None
+) -> Path:
+    chosen = _best(fits, explained) if alpha is None else int(np.abs(alphas - alpha).argmin())
+    if not fits[chosen].is_complete:
+        usable = [f"{a:.3g}" for a, fit in zip(alphas, fits, strict=True) if fit.is_complete]
+        raise ValueError(
+            f"alpha={alpha!r} leaves fewer than the d = {fits[0].scores.shape[1]} directions asked "
+            f"for. Use {f'about {usable[0]} or less' if usable else 'a smaller d'}, or alpha=None."
+        )
+    coefficients = np.zeros((len(fits), len(columns), fits[0].scores.shape[1]))
+    for at, fit in enumerate(fits):
+        coefficients[at, columns.searchsorted(fit.columns)] = fit.coefficients
+    return Path(alphas, columns, coefficients, explained, chosen)

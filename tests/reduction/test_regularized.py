@@ -1,0 +1,158 @@
+"""Sparse and ridge directions. All data are simulated."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+from scipy import linalg
+
+import invreg
+from invreg import InverseRegression, SlicedInverseRegression, subspace_distance
+from invreg.reduction import scoring
+from tests.studies.sparse import DESIGNS, draw, outcome
+
+both = pytest.mark.parametrize("penalty", ["lasso", "ridge"])
+
+
+def simulate(n, p, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, p)) + 0.5 * rng.normal(size=(n, 1))
+    return x, np.sinh(x[:, 0] - x[:, 1] + 0.5 * x[:, 2] + 0.2 * rng.normal(size=n))
+
+
+@pytest.mark.parametrize(
+    "name", ["independent, exp link", "AR 0.8, alternating signs", "two directions"]
+)
+def test_finds_the_active_predictors_among_a_thousand(name):
+    rng, results = np.random.default_rng(0), []
+    for _ in range(3):
+        x, y, truth = draw(rng, DESIGNS[name])
+        results.append(outcome(SlicedInverseRegression(y, x), truth, rng))
+    cosine, missed, false = np.median(results, axis=0)
+    assert cosine >= 0.95
+    assert missed == 0
+    assert false <= 5
+
+
+@pytest.mark.parametrize(("n", "p"), [(60, 100), (60, 8), (600, 8)])
+def test_ridge_solves_its_eigenproblem(n, p):
+    x, y = simulate(n, p)
+    weights = np.random.default_rng(1).exponential(size=n)
+    share = weights[:, None] / weights.sum()
+    z, f = (v - (share * v).sum(axis=0) for v in (x, np.vander(y, 4)[:, :3]))
+    scale = np.sqrt((share * z * z).sum(axis=0))
+    z = z / scale * np.sqrt(share)
+    cross = z.T @ np.linalg.qr(f * np.sqrt(share))[0]
+    vectors = linalg.eigh(cross @ cross.T, z.T @ z + 0.3 * np.eye(p))[1][:, -2:]
+    model = InverseRegression(x, invreg.poly(y, 3), weights=weights)
+    res = model.fit_regularized(2, penalty="ridge", alpha=0.3, rng=0)
+    assert res.alpha == 0.3
+    assert subspace_distance(res.directions(), vectors / scale[:, None]) < 1e-8
+
+
+@pytest.mark.parametrize("n", [70, 900])
+@pytest.mark.parametrize("inverse", [True, False])
+def test_a_vanishing_penalty_gives_the_plain_fit(n, inverse):
+    x, y = simulate(n, 6)
+    rng = np.random.default_rng(1)
+    options = {"groups": rng.integers(2, size=n), "weights": rng.exponential(size=n)}
+    x += 5 * options["groups"][:, None]
+    if inverse:
+        model = InverseRegression(x, invreg.poly(y, 2), **options)
+    else:
+        model = SlicedInverseRegression(y, x, **options)
+    res, plain = model.fit_regularized(2, penalty="ridge", alpha=1e-12, rng=0), model.fit()
+    assert_frame_equal(res.directions(), plain.directions(2), atol=1e-8)
+    assert_frame_equal(res.transform(), plain.transform(d=2), atol=1e-7)
+    assert_allclose(res.eigenvalues, plain.eigenvalues[:2])
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_each_lasso_fit_meets_its_optimality_conditions(d):
+    x, y = simulate(50, 200)
+    f, training = np.column_stack([np.tanh(y), x[:, 5]])[:, :d], np.arange(50) < 40
+    split, sizes = scoring.Split(training, 40), np.random.default_rng(0).uniform(0.5, 2, 200)
+    pilot, alphas = scoring.Fit(np.arange(200), sizes[:, None], np.eye(d)), np.array([0.5, 0.05])
+    fits = scoring._lasso(scoring.Problem(x, f, [split]), split, pilot, alphas, 1e-12)
+    for alpha, fit in zip(alphas, fits, strict=True):
+        residuals = (f - x[:, fit.columns] @ fit.coefficients)[training]
+        pull = x[training].T @ residuals / 40 * sizes[:, None] / alpha
+        lengths = np.linalg.norm(fit.coefficients, axis=1, keepdims=True)
+        assert_allclose(pull[fit.columns], fit.coefficients / lengths, atol=1e-4)
+        assert np.linalg.norm(pull, axis=1).max() < 1 + 1e-4
+
+
+def test_cross_validation_is_not_flattered_by_the_selection():
+    rng, scores, doubts = np.random.default_rng(0), [], []
+    for _ in range(6):
+        model = SlicedInverseRegression(rng.normal(size=80), rng.normal(size=(80, 300)))
+        res = model.fit_regularized(rng=rng)
+        scores.append(res.path.loc[res.alpha, "cv_rsquared"])
+        doubts.append("may be noise" in str(res.summary()))
+    assert np.mean(scores) < 0.05
+    assert sum(doubts) >= 4
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 2**32), st.sampled_from(["lasso", "ridge"]), st.sampled_from([50, 400]))
+def test_row_order_offsets_and_units_do_not_matter(seed, penalty, n):
+    x, y = simulate(n, 12, seed)
+    rng = np.random.default_rng(seed)
+    order, units = rng.permutation(n), 10.0 ** rng.uniform(-6, 6, 12)
+    frame = pd.DataFrame(((x + 1e3) * units), columns=[f"x{k + 1}" for k in range(12)])
+    moved = SlicedInverseRegression.from_formula("y ~ .", frame.assign(y=y).iloc[order])
+    fits = [
+        m.fit_regularized(penalty=penalty, rng=1) for m in (SlicedInverseRegression(y, x), moved)
+    ]
+    assert fits[0].selected == fits[1].selected
+    assert_frame_equal(*(res.directions(standardized=True) for res in fits), atol=1e-6)
+
+
+@both
+def test_the_path_holds_the_fit(penalty):
+    x, y = simulate(80, 30)
+    model = InverseRegression(x, invreg.poly(y, 3))
+    res = model.fit_regularized(2, penalty=penalty, rng=0)
+    path, row = res.path, res.coefficient_path.loc[res.alpha].unstack(0)
+    assert path.index.is_monotonic_decreasing
+    assert path.loc[res.alpha, "n_selected"] == len(res.selected)
+    row = row.reindex(res.directions().index, fill_value=0)
+    assert_allclose(row / np.linalg.norm(row, axis=0), res.directions(standardized=True))
+    assert_allclose(
+        np.cov(x / x.std(axis=0) @ row.to_numpy(), rowvar=False, ddof=0), np.eye(2), atol=1e-9
+    )
+    lighter = model.fit_regularized(2, penalty=penalty, alpha=path.index[-1], rng=0)
+    assert len(lighter.selected) == path["n_selected"].iloc[-1]
+
+
+@both
+def test_constant_and_repeated_columns(penalty):
+    x, y = simulate(60, 80)
+    x[:, 3], x[:, 4] = 7.1, x[:, 0]
+    with pytest.warns(invreg.CollinearityWarning, match="'x4'"):
+        res = SlicedInverseRegression(y, x).fit_regularized(penalty=penalty, rng=0)
+    assert "x4" not in res.selected
+    assert abs(np.corrcoef(res.transform()["dir1"], np.arcsinh(y))[0, 1]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"d": 0}, "d must be a whole number from 1 to 3"),
+        ({"d": None}, "d must be"),
+        ({"d": 3}, "No penalty gives d = 3"),
+        ({"d": 3, "penalty": "ridge"}, "No penalty gives d = 3"),
+        ({"penalty": "l1"}, "'lasso' or 'ridge'"),
+        ({"alpha": 0}, "positive number"),
+        ({"alpha": 1e6}, "leaves fewer than"),
+        ({"n_folds": 1}, "n_folds"),
+    ],
+)
+def test_refusals(options, message):
+    x, y = simulate(60, 3)
+    x[:, 2] = 2 * x[:, 1]
+    with pytest.raises(ValueError, match=message):
+        SlicedInverseRegression(y, x).fit_regularized(rng=0, **options)

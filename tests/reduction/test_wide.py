@@ -1,0 +1,58 @@
+"""Every public name of the plain results either works on a wide fit or says why not."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import invreg
+from invreg import InverseRegression, SlicedInverseRegression
+
+ARGUMENTS = {"coordinate_test": ["x0"], "ares_path": [[0, 1], "extra"]}
+SHARED = {"ares_path", "directions", "predict_response", "plot", "plot_inverse", "transform"}
+NEVER = {"backward_elimination", "bootstrap", "coordinate_test", "dimension_test", "drop1"}
+
+
+def simulate(n, p, seed=0):
+    rng = np.random.default_rng(seed)
+    y, x = rng.uniform(-2, 2, n), rng.normal(size=(n, p))
+    x[:, :8] += 2 * y[:, None]
+    return pd.DataFrame(x).add_prefix("x").assign(y=y, extra=rng.normal(size=n))
+
+
+def fit(kind, data):
+    if kind == "sir":
+        return SlicedInverseRegression.from_formula("y ~ . - extra", data).fit_regularized(rng=0)
+    model = InverseRegression.from_formula(". - extra ~ poly(y, 2)", data)
+    return model.fit_regularized(penalty=kind, rng=0) if kind == "ridge" else model.fit(kind)
+
+
+@pytest.mark.parametrize(("kind", "p"), [("sir", 70), ("ridge", 9), ("diagonal", 70)])
+def test_every_public_name_works_or_is_refused(kind, p):
+    plain = fit("unstructured", simulate(60, 9))
+    if kind == "sir":
+        plain = SlicedInverseRegression.from_formula("y ~ x0", simulate(60, 9)).fit()
+    res, refused = fit(kind, simulate(60, p)), set()
+    for name in {*dir(plain), *dir(res)} - {"canonical", "remove_data", "save"}:
+        try:
+            if not name.startswith("_") and callable(value := getattr(res, name)):
+                value(*ARGUMENTS.get(name, []))
+        except ValueError as error:
+            assert len(str(error).split(". ")) > 1, f"{name} gives no remedy"
+            refused.add(name)
+    assert refused >= NEVER
+    assert not refused & SHARED
+
+
+@pytest.mark.parametrize("kind", ["sir", "ridge", "diagonal", "isotropic"])
+def test_saved_results_predict_without_their_rows(kind, tmp_path):
+    res, new = fit(kind, simulate(60, 70)), simulate(200, 70, seed=1)
+    predicted = res.predict_response(new)
+    assert np.mean((predicted - new.y) ** 2) < 0.15 * new.y.var()
+    res.save(tmp_path / "fit", remove_data=True)
+    for again in (invreg.load(tmp_path / "fit"), pickle.loads(pickle.dumps(res))):
+        assert str(again.summary()) == str(res.summary())
+        assert_frame_equal(again.transform(new), res.transform(new))
+        assert again.predict_response(new).equals(predicted)
