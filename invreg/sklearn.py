@@ -1,0 +1,364 @@
+"""The reductions as scikit-learn transformers. Each is named after the model that it fits."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+import invreg
+from invreg.core.cautions import ExactFitError
+from invreg.core.columns import Columns
+from invreg.core.extras import require
+from invreg.core.limits import MAX_DEGREE
+from invreg.core.rows import LocalRows
+from invreg.formula.transform import whole_number
+from invreg.reduction.base import Subspace
+from invreg.reduction.canonical import canonical_analysis
+
+require("sklearn", "sklearn")
+
+from sklearn.base import (  # noqa: E402
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils.validation import (  # noqa: E402
+    check_is_fitted,
+    check_random_state,
+    validate_data,
+)
+
+__all__ = [
+    "DirectionalRegression",
+    "InverseRegression",
+    "PrincipalHessianDirections",
+    "SlicedAverageVariance",
+    "SlicedInverseRegression",
+]
+
+_MOST_CLASSES, _LEAST_IN_CLASS = 20, 5
+
+
+class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Keeps a fit's directions, and none of its rows. A subclass supplies `_model`."""
+
+    n_components: int | str
+
+    def _model(self, x: Any, y: Any, weights: Any) -> Any:
+        raise NotImplementedError
+
+    def _fit(self, model: Any, d: int | None) -> Any:
+        return model.fit()
+
+    def _reduce(self, x: Any, y: Any, weights: Any, d: int | None) -> tuple[Subspace, int]:
+        """Return the directions, and how many of them to keep."""
+        model = self._model(x, y, weights)
+        try:
+            results = self._fit(model, d)
+        except ExactFitError:
+            # No test applies, but a direction that gives y exactly is just what a pipeline wants.
+            if isinstance(model, invreg.PrincipalHessianDirections):
+                model = invreg.InverseRegression(x, y, weights=weights)
+            odds = isinstance(model, invreg.InverseRegression)
+            with np.errstate(divide="ignore"):
+                subspace, _ = canonical_analysis(model, odds, allow_exact=True)
+            return subspace, d or len(subspace.eigenvalues)
+        return results.subspace, d or max(results.dimension, 1)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Estimate the directions.
+
+        Parameters
+        ----------
+        X : array_like
+            The predictors: numbers, with none missing.
+        y : array_like
+            The response: numbers, or the labels of classes.
+        sample_weight : array_like, optional
+            Case weights. Their scale does not matter, and a zero drops the row.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import invreg.sklearn
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> sir = invreg.sklearn.SlicedInverseRegression(1).fit(shells[["L", "W"]], shells["M"])
+        >>> sir.components_.shape
+        (1, 2)
+        """
+        d: Any = self.n_components
+        if isinstance(d, str) and d == "auto":
+            d = None
+        elif not _is_count(d):
+            raise ValueError(f"n_components must be 'auto' or a positive integer, not {d!r}.")
+        categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        x, y = validate_data(self, X, y, dtype=[np.float64, np.float32], ensure_min_samples=2)
+        if hasattr(self, "feature_names_in_"):
+            x = pd.DataFrame(x, columns=self.feature_names_in_, copy=False)
+        y = pd.Series(y, dtype="category") if categorical else pd.Series(y).infer_objects()
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        subspace, d = self._reduce(x, y, weights, d)
+        if d > len(subspace.eigenvalues):
+            raise ValueError(
+                f"n_components={d} is more than the {len(subspace.eigenvalues)} that this fit "
+                f"identifies from {self.n_features_in_} feature(s). Use fewer, or more slices or a "
+                "higher degree."
+            )
+        self.n_components_ = self._n_features_out = int(d)
+        self.components_ = subspace.directions(self.n_components_).T
+        self.mean_ = subspace.origin + subspace.mean
+        self.eigenvalues_ = subspace.eigenvalues
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the reduced predictors, ``(X - mean_) @ components_.T``.
+
+        Parameters
+        ----------
+        X : array_like
+            The predictors.
+
+        Returns
+        -------
+        ndarray
+            Rows × `n_components_`, or a DataFrame after ``set_output``.
+
+        Examples
+        --------
+        >>> import invreg.sklearn
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> sir = invreg.sklearn.SlicedInverseRegression(1).fit(shells[["L", "W"]], shells["M"])
+        >>> sir.transform(shells[["L", "W"]]).shape
+        (200, 1)
+        """
+        check_is_fitted(self, "components_")
+        x = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        rows = LocalRows(Columns.of(x))
+        return rows.stack(lambda block: block.values @ self.components_.T, self.mean_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
+
+
+def _holds_classes(y: Any) -> bool:
+    """Whether y is labels. In scikit-learn those are often a few integers, each used often."""
+    if y.dtype.kind not in "iu":
+        return bool(y.dtype.kind != "f")
+    counts = y.value_counts()
+    return bool(len(counts) <= _MOST_CLASSES and counts.min() >= _LEAST_IN_CLASS)
+
+
+def _fit_penalized(model: Any, d: int | None, penalty: str, random_state: Any) -> Any:
+    if d is None:
+        raise ValueError(
+            "n_components='auto' needs a test of dimension, and none is valid with a penalty. "
+            "Give a number, or choose one with GridSearchCV."
+        )
+    if not isinstance(random_state, Integral | np.random.Generator):
+        random_state = check_random_state(random_state).randint(2**31 - 1)
+    return model.fit_regularized(d, penalty=penalty, rng=random_state)
+
+
+class InverseRegression(_Transformer):
+    """Parametric inverse regression on a polynomial in y, or on its classes.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default "auto"
+        The number of directions. "auto" is the estimated dimension, but at least 1.
+    degree : int, default 3
+        The degree of the polynomial. Classes get an indicator each.
+    structure : {"unstructured", "diagonal", "isotropic"}, default "unstructured"
+        The errors' covariance. The last two allow more predictors than rows.
+    penalty : {"lasso", "ridge"}, optional
+        Use ``fit_regularized``, which allows more predictors than rows.
+    random_state : int or RandomState, optional
+        The source of the folds that choose the penalty's weight.
+
+    Attributes
+    ----------
+    components_ : ndarray
+        Directions × predictors, each of unit length.
+    n_components_ : int
+    mean_, eigenvalues_ : ndarray
+
+    Examples
+    --------
+    >>> import invreg.sklearn
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> reduce = invreg.sklearn.InverseRegression(n_components=2, degree=2)
+    >>> reduce.fit_transform(shells[["L", "W", "S"]], shells["M"]).shape
+    (200, 2)
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        degree: int = 3,
+        structure: str = "unstructured",
+        penalty: str | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components, self.degree, self.structure = n_components, degree, structure
+        self.penalty, self.random_state = penalty, random_state
+
+    def _model(self, x: Any, y: Any, weights: Any) -> Any:
+        degree = whole_number(self.degree, "degree", 1, MAX_DEGREE)
+        # A polynomial through so few values would be their indicators.
+        classes = _holds_classes(y) or y.nunique() <= degree + 1
+        basis = y.astype("category") if classes else invreg.poly(y, degree)
+        return invreg.InverseRegression(x, basis, response=y, weights=weights)
+
+    def _fit(self, model: Any, d: int | None) -> Any:
+        if self.penalty is None:
+            return model.fit(self.structure, None if self.structure == "unstructured" else d)
+        if self.structure != "unstructured":
+            raise ValueError("Give either a structure or a penalty: they are different fits.")
+        return _fit_penalized(model, d, self.penalty, self.random_state)
+
+
+class _Sliced(_Transformer):
+    _estimator: ClassVar[Any]
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        n_slices: int | None = None,
+        slicing: str = "quantile",
+    ) -> None:
+        self.n_components, self.n_slices, self.slicing = n_components, n_slices, slicing
+
+    def _model(self, x: Any, y: Any, weights: Any) -> Any:
+        if self.n_slices is None and _holds_classes(y):
+            y = y.astype("category")
+        return self._estimator(y, x, n_slices=self.n_slices, slicing=self.slicing, weights=weights)
+
+
+class SlicedInverseRegression(_Sliced):
+    """Sliced inverse regression.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default "auto"
+        The number of directions. "auto" is the estimated dimension, but at least 1.
+    n_slices, slicing
+        As for `invreg.SlicedInverseRegression`.
+    penalty : {"lasso", "ridge"}, optional
+        Use ``fit_regularized``, which allows more predictors than rows.
+    random_state : int or RandomState, optional
+        The source of the folds that choose the penalty's weight.
+
+    Attributes
+    ----------
+    components_ : ndarray
+        Directions × predictors, each of unit length.
+    n_components_ : int
+    mean_, eigenvalues_ : ndarray
+
+    Examples
+    --------
+    >>> import invreg.sklearn
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> reduce = invreg.sklearn.SlicedInverseRegression(1).set_output(transform="pandas")
+    >>> reduce.fit_transform(shells[["L", "W", "S"]], shells["M"]).columns.tolist()
+    ['slicedinverseregression0']
+    """
+
+    _estimator = invreg.SlicedInverseRegression
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        n_slices: int | None = None,
+        slicing: str = "quantile",
+        penalty: str | None = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(n_components, n_slices=n_slices, slicing=slicing)
+        self.penalty, self.random_state = penalty, random_state
+
+    def _fit(self, model: Any, d: int | None) -> Any:
+        if self.penalty is None:
+            return model.fit()
+        return _fit_penalized(model, d, self.penalty, self.random_state)
+
+
+class SlicedAverageVariance(_Sliced):
+    """Sliced average variance estimation.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default "auto"
+        The number of directions. "auto" is the estimated dimension, but at least 1.
+    n_slices, slicing
+        As for `invreg.SlicedAverageVariance`.
+
+    Examples
+    --------
+    >>> import invreg.sklearn, numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(300, 4))
+    >>> save = invreg.sklearn.SlicedAverageVariance(1).fit(X, X[:, 2] ** 2)
+    >>> int(np.abs(save.components_).argmax())
+    2
+    """
+
+    _estimator = invreg.SlicedAverageVariance
+
+
+class DirectionalRegression(_Sliced):
+    """Directional regression.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default "auto"
+        The number of directions. "auto" is the estimated dimension, but at least 1.
+    n_slices, slicing
+        As for `invreg.DirectionalRegression`.
+
+    Examples
+    --------
+    >>> import invreg.sklearn, numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(300, 4))
+    >>> invreg.sklearn.DirectionalRegression().fit(X, X[:, 0] + X[:, 2] ** 2).n_components_
+    2
+    """
+
+    _estimator = invreg.DirectionalRegression
+
+
+class PrincipalHessianDirections(_Transformer):
+    """Principal Hessian directions, for a numeric response.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default "auto"
+        The number of directions. "auto" is the estimated dimension, but at least 1.
+    residuals : bool, default True
+        As for `invreg.PrincipalHessianDirections`.
+
+    Examples
+    --------
+    >>> import invreg.sklearn, numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(300, 4))
+    >>> invreg.sklearn.PrincipalHessianDirections().fit(X, X[:, 0] * X[:, 1]).n_components_
+    2
+    """
+
+    def __init__(self, n_components: int | str = "auto", *, residuals: bool = True) -> None:
+        self.n_components, self.residuals = n_components, residuals
+
+    def _model(self, x: Any, y: Any, weights: Any) -> Any:
+        return invreg.PrincipalHessianDirections(y, x, residuals=self.residuals, weights=weights)

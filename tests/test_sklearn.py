@@ -1,0 +1,112 @@
+"""The scikit-learn transformers. All data but the wines are simulated."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import invreg
+from invreg import sklearn as transformers
+
+each = pytest.mark.parametrize("name", transformers.__all__)
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.normal(size=(400, 5)), columns=list("abcde"), index=np.arange(400)[::-1])
+    return x, x.a + x.b**2 + 0.1 * rng.normal(size=400), rng.exponential(size=400)
+
+
+@each
+def test_scikit_learn_checks(name):
+    needs_wide = {"check_sample_weight_equivalence_on_dense_data": "fits 30 predictors to 15 rows"}
+    check_estimator(getattr(transformers, name)(), expected_failed_checks=needs_wide, on_skip=None)
+
+
+@each
+def test_equals_the_model(name, data):
+    x, y, weights = data
+    arrays = (x, invreg.poly(y, 3)) if name == "InverseRegression" else (y, x)
+    res = getattr(invreg, name)(*arrays, weights=weights).fit()
+    step = getattr(transformers, name)().set_output(transform="pandas")
+    reduced = step.fit_transform(x, y, sample_weight=weights)
+    assert_allclose(reduced, res.transform(d=max(res.dimension, 1)), atol=1e-10)
+    assert reduced.index.equals(x.index)
+    assert reduced.columns.tolist() == step.get_feature_names_out().tolist()
+
+
+def test_grid_search_finds_both_directions(data):
+    pipeline = make_pipeline(transformers.DirectionalRegression(), KNeighborsRegressor())
+    search = GridSearchCV(pipeline, {"directionalregression__n_components": [1, 2, 5]}, cv=3)
+    assert search.fit(*data[:2]).best_estimator_[0].n_components_ == 2
+
+
+@pytest.mark.parametrize("name", ["InverseRegression", "SlicedInverseRegression"])
+@pytest.mark.parametrize("labels", [[0, 1, 2], ["c", "a", "b"], [7.0, -1.0, 2.0]])
+def test_classes_give_the_linear_discriminants(name, labels):
+    x, y = load_wine(return_X_y=True)
+    step = getattr(transformers, name)().fit(x, np.array(labels)[y])
+    expected = LinearDiscriminantAnalysis().fit(x, y).scalings_
+    assert invreg.subspace_distance(step.components_.T, expected) < 1e-8
+
+
+def test_many_integer_labels_are_not_taken_as_ordered(data):
+    x, labels = data[0], np.arange(400) % 15
+    step = transformers.SlicedInverseRegression(2)
+    assert_allclose(step.fit(x, labels).components_, step.fit(x, labels * 4 % 15).components_)
+
+
+@pytest.mark.parametrize("name", ["InverseRegression", "PrincipalHessianDirections"])
+def test_an_exact_relation_gives_its_direction(name, data):
+    step = getattr(transformers, name)(1).fit(data[0], 3 * data[0].a + 4 * data[0].c)
+    assert_allclose(step.components_, [[0.6, 0, 0.8, 0, 0]], atol=1e-8)
+
+
+def test_auto_keeps_a_column_of_noise(data):
+    assert transformers.SlicedInverseRegression().fit_transform(data[0], data[2]).shape == (400, 1)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        transformers.InverseRegression(structure="diagonal"),
+        transformers.InverseRegression(1, penalty="ridge", random_state=np.random.RandomState(0)),
+        transformers.SlicedInverseRegression(1, penalty="lasso", random_state=0),
+    ],
+)
+def test_wide_data(step):
+    rng = np.random.default_rng(0)
+    y, x = rng.normal(size=160), rng.normal(size=(160, 100))
+    x[:, :10] += 2 * y[:, None]
+    assert abs(np.corrcoef(step.fit(x[:60], y[:60]).transform(x[60:])[:, 0], y[60:])[0, 1]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_components": 0}, "'auto' or a positive"),
+        ({"n_components": None}, "'auto' or a positive"),
+        ({"n_components": 4}, "more than the 3"),
+        ({"penalty": "lasso"}, "Give a number"),
+        ({"n_components": 1, "penalty": "ridge", "structure": "diagonal"}, "either"),
+        ({"degree": 0}, "degree"),
+    ],
+)
+def test_refusals(data, options, message):
+    with pytest.raises(ValueError, match=message):
+        transformers.InverseRegression(**options).fit(*data[:2])
+
+
+def test_the_package_does_not_import_scikit_learn():
+    code = "import invreg, sys; sys.exit('sklearn' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
