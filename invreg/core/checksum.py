@@ -1,5 +1,6 @@
 """A cheap, order-sensitive checksum, for noticing edits to arrays that are not copied."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,6 @@ from invreg.core.arrays import Array
 
 _ROWS = 16_384
 _PROBE = np.sin(np.arange(1.0, _ROWS + 1) ** 2)
-_ODD_PROBE = _PROBE.view(np.uint64) | np.uint64(1)
 
 
 def checksum(values: Array) -> tuple[bytes, bool]:
@@ -17,21 +17,28 @@ def checksum(values: Array) -> tuple[bytes, bool]:
     One reading of the memory gives both. `einsum` does the sums because, unlike BLAS, it rounds
     in the same way whatever the number of threads.
     """
-    if values.dtype == np.float64:
-        with np.errstate(all="ignore"):
-            sums = _probe(values, _PROBE)
-        if np.isfinite(sums).all():
-            return sums.tobytes(), True
-    bits = values.view(f"u{values.itemsize}")
-    return _probe(bits, _ODD_PROBE.astype(bits.dtype)).tobytes(), values.dtype.kind != "f"
+    matrix = values[:, None] if values.ndim == 1 else values
+    runs, rest = divmod(len(matrix), _ROWS)
+    whole = matrix[: runs * _ROWS].reshape(runs, _ROWS, matrix.shape[1])
+    with np.errstate(all="ignore"):
+        last = np.einsum("i,ij->j", _PROBE[:rest], matrix[runs * _ROWS :])
+        sums = np.vstack([np.einsum("i,rij->rj", _PROBE, whole), last])
+        gaps = np.argwhere(~np.isfinite(sums)).tolist()
+        for run, column in gaps:
+            part = matrix[run * _ROWS : (run + 1) * _ROWS, column]
+            filled = np.where(np.isfinite(part), part, _PROBE[0])
+            sums[run, column] = np.einsum("i,i", _PROBE[: len(part)], filled)
+    return sums.tobytes(), not gaps
 
 
-def _probe(values: Array, probe: Array) -> Array:
-    """Multiply each run of `_ROWS` rows by the probe, and stack the products."""
-    runs, rest = divmod(len(values), _ROWS)
-    whole = values[: runs * _ROWS].reshape(runs, _ROWS, *values.shape[1:])
-    last = np.einsum("i,i...->...", probe[:rest], values[runs * _ROWS :])
-    return np.append(np.einsum("i,ri...->r...", probe, whole), last)
+def unordered_checksum(columns: Sequence[Array], nrows: int) -> int:
+    """Hash each row across the columns, and add up the hashes."""
+    hashes, shifted = np.ones(nrows, dtype=np.uint64), np.empty(nrows, dtype=np.uint64)
+    for column in columns:
+        hashes += column.view(f"u{column.itemsize}")
+        hashes ^= np.right_shift(hashes, np.uint64(32), out=shifted)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+    return int((hashes ^ (hashes >> np.uint64(32))).sum())
 
 
 @dataclass(frozen=True, eq=False)

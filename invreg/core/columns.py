@@ -20,6 +20,16 @@ class Piece:
     positions: Array | None = None
     """The rows of `values` that are in use, if not all."""
     coding: Array | None = None
+    inherited: float = 0.0
+    """A relative rounding error from the values that these were computed from."""
+
+    @property
+    def resolution(self) -> float:
+        """The relative rounding error of the values. Whole numbers are exact in any precision."""
+        single = (
+            self.values.dtype == np.float32 and (np.rint(some := self.values[:256]) != some).any()
+        )
+        return max(2.0**-23 if single else 2.0**-52, self.inherited)
 
     @property
     def width(self) -> int:
@@ -67,8 +77,8 @@ class Columns:
     @property
     def resolution(self) -> Array:
         """The relative rounding error with which each column is stored."""
-        single = [any(p.values.dtype == np.float32 for p in product) for product in self.products]
-        return np.array([2.0**-23 if flag else 2.0**-52 for flag in single]).repeat(self.widths)
+        coarsest = [max([piece.resolution for piece in product]) for product in self.products]
+        return np.array(coarsest).repeat(self.widths)
 
     @cached_property
     def _row_major(self) -> bool:

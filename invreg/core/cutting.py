@@ -26,6 +26,7 @@ def find_breaks(
     With no more distinct values than that, each value is a group. A break lies midway between
     the two values that it separates.
     """
+    values = values.astype(float, copy=False)
     ordered = values if is_sorted else np.sort(values)
     steps = ordered[1:] != ordered[:-1]
     if np.count_nonzero(steps) < count:

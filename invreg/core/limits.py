@@ -9,6 +9,12 @@ MAX_DEGREE = 100
 MAX_COLUMNS = 10_000
 """Columns of one term, and columns whose covariance matrix is formed."""
 
+MAX_TABLE_COLUMNS = 100_000
+"""Columns of a table that are all used as predictors. An array may have any number."""
+
+MAX_BASIS = 3_000
+"""Columns of a basis, counting each group's copy."""
+
 MAX_CELLS = 1_000_000_000
 """Numbers in any one array that the package allocates: 8 GB."""
 

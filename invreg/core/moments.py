@@ -212,8 +212,11 @@ def compress(
 
 def rounding_noise(resolution: Array, nobs: int, origin: Array, squares: Array) -> Array:
     """Return the length of each column's rounding error, from its squares about `origin`."""
-    if not np.isfinite(squares).all():
-        raise ValueError("Some values are so large that their squares overflow. Rescale them.")
+    if (
+        not np.isfinite(squares).all()
+        or ((origin != 0) & (abs(origin) + squares**0.5 < 1e-140)).any()
+    ):
+        raise ValueError("Some values are too large or too small to be squared. Rescale them.")
     spread = np.sqrt(squares)
     noise: Array = resolution * np.hypot(np.sqrt(nobs) * origin, spread) + 1e-13 * spread
     return noise

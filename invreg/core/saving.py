@@ -1,7 +1,7 @@
 """Saving results as plain, versioned state.
 
 A saved file names one function of this package, `invreg._restore`. The rest is built-in
-containers and numpy arrays, in which each of our objects is a dict with a type tag. Classes and
+containers, in which each array and each of our objects is a dict with a type tag. Classes and
 modules can therefore move freely. Tags and field names are the format: to change one, raise
 `FORMAT_VERSION` and migrate older states in `_restore`.
 """
@@ -12,6 +12,8 @@ from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
+
+import numpy as np
 
 FORMAT_VERSION = 1
 
@@ -43,6 +45,13 @@ def _to_plain(value: Any) -> Any:
         else:
             state = {field.name: getattr(value, field.name) for field in fields(value)}
         return {_TAG: (_TAGS[kind], _to_plain(state))}
+    if kind is np.ndarray:  # pickled arrays do not open in an older numpy
+        order = "F" if value.flags.f_contiguous else "C"
+        flat = value.ravel(order)
+        content = flat.tolist() if value.dtype.hasobject else flat.tobytes()
+        return {_TAG: ("array", (content, value.dtype.str, value.shape, order))}
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        return value.item()
     if kind is dict:
         return {key: _to_plain(item) for key, item in value.items()}
     return kind(map(_to_plain, value)) if kind in (list, tuple) else value
@@ -52,6 +61,10 @@ def _from_plain(value: Any) -> Any:
     kind = type(value)
     if kind is dict and type(value.get(_TAG)) is tuple:
         tag, state = value[_TAG]
+        if tag == "array":
+            content, dtype, shape, order = state
+            read: Any = np.frombuffer if isinstance(content, bytes) else np.fromiter
+            return read(content, dtype).reshape(shape, order=order).copy(order)
         return getattr(_TYPES[tag], "_from_state", _TYPES[tag])(**_from_plain(state))
     if kind is dict:
         return {key: _from_plain(item) for key, item in value.items()}

@@ -6,8 +6,10 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from invreg.core.arrays import Array
+from invreg.core.checksum import unordered_checksum
 from invreg.core.extras import require
 from invreg.core.rows import Block, LocalRows, Rows, add, merge_pairwise
 from invreg.formula.sample import Design, LocalSample
@@ -59,17 +61,22 @@ class Reader:
         selection = drop_incomplete(table, selection, self.names, self.missing)
         return LocalSample(self.design, table, selection, mean_weight=1.0)
 
-    def fingerprint(self, sample: LocalSample) -> int:
-        """A checksum that ignores the order of the rows, which Dask does not always keep."""
-        total = sample.nobs
-        for place, name in enumerate(self.names):
-            values = sample.table.read(name, sample.selection.positions).values
-            if isinstance(values, np.ndarray):
-                bits = values.view(f"u{values.itemsize}")
-                total += (2 * place + 1) * int(bits.sum(dtype=np.uint64))
-        return total
+    def fingerprint(self, sample: LocalSample) -> tuple[int, int]:
+        """The number of rows, and a checksum that ignores their order, which Dask may not keep."""
+        columns = [sample.selection.weights]
+        for name in self.names:
+            variable = sample.table.read(name, sample.selection.positions)
+            if variable.levels is not None:
+                hashes = pd.util.hash_array(np.array(list(map(str, variable.levels)), dtype=object))
+                columns.append(hashes[variable.values])
+            elif variable.kind == "number":
+                columns.append(variable.values)
+        arrays = [column for column in columns if column is not None]
+        return sample.nobs, unordered_checksum(arrays, sample.nobs)
 
-    def apply(self, function: Callable[[LocalSample], T], expected: int, partition: Any) -> T:
+    def apply(
+        self, function: Callable[[LocalSample], T], expected: tuple[int, int], partition: Any
+    ) -> T:
         sample = self.select(partition)
         if self.fingerprint(sample) != expected:
             raise RuntimeError(

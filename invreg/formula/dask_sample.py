@@ -8,6 +8,7 @@ never leave the workers.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,8 @@ from invreg.core.saving import saved
 from invreg.formula.dask_passes import DaskRows, Partitions, Reader, compute, not_on_dask, submit
 from invreg.formula.design import Side, learn_side
 from invreg.formula.errors import FormulaError
-from invreg.formula.evaluation import Factor, learn_factor, settle_levels
 from invreg.formula.expression import Expression
+from invreg.formula.factor import Factor, learn_factor, settle_levels
 from invreg.formula.labels import Labels, label_rows, no_rows
 from invreg.formula.sample import (
     COMPACT,
@@ -76,7 +77,7 @@ class Survey:
     """What one partition reports."""
 
     counts: tuple[int, int, int]
-    fingerprint: int
+    fingerprint: tuple[int, int]
     held: Extract
     factors: list[tuple[Factor, Variable | None, bool]]
     """Each with the levels that occur, and whether it asks for a contrast."""
@@ -129,7 +130,7 @@ class DaskSample(Sample):
         self,
         partitions: Partitions,
         reader: Reader,
-        fingerprints: dict[int, int],
+        fingerprints: dict[int, tuple[int, int]],
         driver: LocalSample,
         dropped: tuple[int, int],
     ) -> None:
@@ -199,6 +200,11 @@ class DaskSample(Sample):
         nobs = sum(len(extract.variables[self.reader.names[0]].values) for extract in extracts)
         return _assemble(self.design, extracts, nobs)
 
+    def row_label(self, position: int) -> Any:
+        starts = np.cumsum([0] + [nobs for nobs, _ in self.fingerprints.values()])
+        at = int(starts.searchsorted(position, "right")) - 1
+        return compute([self._tasks(methodcaller("row_label", position - starts[at]))[at]])[0]
+
     def map_own(self, function: RowFunction, labels: Labels, dtype: Any = float) -> Any:
         tasks = self._tasks(partial(_label_own, function, labels))
         meta = no_rows(labels, dtype, self.partitions.frame._meta.index)
@@ -254,9 +260,10 @@ def _merge_reports(
     expression, contrast = factor.expression, None
     values = [report[1] or Variable("number", np.empty(0)) for report in reports]
     factor = settle_levels(factor, concatenate(values, expression.name))[0]
+    inputs = zip(*(report[0].inputs for report in reports), strict=True)
+    factor = replace(factor, inputs=tuple(map(concatenate, inputs, expression.variables)))
     if has_contrast:  # patsy's contrasts cannot be pickled, so the driver makes its own
-        inputs = [empty.variable(name) for name in expression.variables]
-        contrast = learn_factor(expression, inputs, str)[2]
+        contrast = learn_factor(expression, [*map(empty.variable, expression.variables)], str)[2]
     return factor, contrast
 
 

@@ -15,8 +15,8 @@ from invreg.core.columns import Piece
 from invreg.core.limits import MAX_COLUMNS
 from invreg.core.saving import saved
 from invreg.formula.errors import FormulaError, nearest_column, quote
-from invreg.formula.evaluation import Factor
 from invreg.formula.expression import Expression
+from invreg.formula.factor import Factor
 
 Product = tuple[tuple[int, Array | None], ...]
 """Factors to multiply, each as its place in the side and the matrix that codes its levels."""
@@ -131,6 +131,7 @@ def learn_side(
     terms = [tuple(places.setdefault(e, len(places)) for e in term) for term in written]
     learned = [learn(expression) for expression in places]
     factors, contrasts = [pair[0] for pair in learned], [pair[1] for pair in learned]
+    _check_sizes(terms, factors)
     coded: dict[tuple[int, ...], Any] = {}
     if any(factor.levels is not None for factor in factors):
         coded = _ask_patsy(terms, factors, contrasts)
@@ -156,6 +157,22 @@ def learn_side(
     return Side(tuple(factors), tuple(codings))
 
 
+def _check_sizes(terms: Sequence[tuple[int, ...]], factors: Sequence[Factor]) -> None:
+    sizes = [len(factor.levels or ()) or factor.width for factor in factors]
+    for term in terms:
+        if len(term) > 1 and prod(sizes[at] for at in term) > MAX_COLUMNS:
+            name = ":".join(factors[at].expression.name for at in term)
+            raise FormulaError(
+                f"'{name}' has over {MAX_COLUMNS:,} columns. Use fewer levels or smaller bases."
+            )
+    counts = {factor.expression.name: len(factor.levels) for factor in factors if factor.levels}
+    if sum(count**2 for count in counts.values()) > MAX_COLUMNS**2:
+        raise FormulaError(
+            f"The factors have too many levels to code, {sum(counts.values()):,} in all. Leave "
+            f"out those that identify rows, starting with '{max(counts, key=counts.__getitem__)}'."
+        )
+
+
 def _ask_patsy(
     terms: Sequence[tuple[int, ...]], factors: Sequence[Factor], contrasts: Sequence[Any]
 ) -> dict[tuple[int, ...], Any]:
@@ -169,9 +186,6 @@ def _ask_patsy(
     terms = [term for term in terms if numeric_part(term) in families]
     row: dict[str, Any] = {}
     for term in terms:
-        if prod(len(factors[at].levels or ()) or factors[at].width for at in term) > MAX_COLUMNS:
-            name = ":".join(factors[at].expression.name for at in term)
-            raise FormulaError(f"'{name}' has over {MAX_COLUMNS:,} columns. Merge some levels.")
         for at in term:
             levels = factors[at].levels
             row[str(at)] = np.zeros((1, factors[at].width))
@@ -182,12 +196,13 @@ def _ask_patsy(
         (design,) = patsy.design_matrix_builders(
             [[patsy.INTERCEPT, *asked.values()]], lambda: iter([row]), patsy.EvalEnvironment([])
         )
-    except (patsy.PatsyError, ValueError) as error:
+    except (patsy.PatsyError, ValueError, TypeError, AttributeError, IndexError) as error:
         names = [
             f.expression.name for f, c in zip(factors, contrasts, strict=True) if c is not None
         ]
         raise FormulaError(
-            f"Cannot apply the contrast in {', '.join(names)} to the levels in use: {error}"
+            f"Cannot apply the contrast in {', '.join(names)} to the levels in use ({error}). "
+            "Write C(g, Sum) or C(g, Treatment('a')), and give the order of levels with levels=."
         ) from error
     return {
         term: [

@@ -1,11 +1,13 @@
-"""Evaluating a factor on whole columns, and keeping what it learned for new data."""
+"""Evaluating an expression on whole columns, with R's meaning for its operators."""
 
 import ast
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from copy import copy
+from dataclasses import replace
+from functools import lru_cache, partial, reduce
 from importlib import import_module
+from math import prod
 from types import CodeType
 from typing import Any
 
@@ -13,12 +15,10 @@ import numpy as np
 import pandas as pd
 
 from invreg.core.arrays import Array
-from invreg.core.checksum import checksum
-from invreg.core.limits import MAX_LEVELS
-from invreg.core.saving import saved
+from invreg.core.limits import check_cells
 from invreg.formula.bases import check_spline
 from invreg.formula.errors import FormulaError
-from invreg.formula.expression import Expression
+from invreg.formula.expression import Expression, logic_in_words
 from invreg.formula.namespace import NAMESPACE, SPLINES
 from invreg.formula.variables import Variable, as_variable, check_usable
 
@@ -28,97 +28,8 @@ Describe = Callable[[Array], str]
 _KNOWN = {id(value) for value in NAMESPACE.values()}
 
 
-@saved("factor")
-@dataclass(frozen=True, eq=False)
-class Factor:
-    """An expression with all that it learned from the training rows."""
-
-    expression: Expression
-    width: int = 1
-    levels: tuple[Any, ...] | None = None
-    state: dict[str, Any] | None = None
-    """By the place of a call in the code: a transform's attributes, or a summary's value."""
-    compact: bool = False
-    """Whether transforms give their ``compact`` form in place of their matrix."""
-    digest: bytes | None = None
-    """For an expression that does not work row by row, the checksum of its training values."""
-
-    def evaluate(self, variables: list[Variable], describe: Describe) -> Variable:
-        """Evaluate on rows that have no missing values."""
-        name = self.expression.name
-        value = _Evaluation(self.expression, self.state or {}, self.compact, describe).run(
-            variables
-        )
-        if self.levels is not None:
-            value = Variable("category", value.recode(self.levels, name), self.levels)
-        elif value.kind == "logical":
-            value = Variable("number", value.values)
-        elif value.kind != "number" and len(value.values):
-            check_usable(value, name, self.expression.text)
-            raise FormulaError(f"'{name}' held numbers in the fit, and now does not. Convert it.")
-        if self.digest is not None and _digest(value) != self.digest:
-            raise FormulaError(
-                f"'{name}' depends on other rows than its own, so it cannot be carried over to "
-                "new data. Compute it as a column, or use center, standardize or slices."
-            )
-        return value
-
-
-def learn_factor(
-    expression: Expression, variables: list[Variable], describe: Describe, compact: bool = False
-) -> tuple[Factor, Variable, Any]:
-    """Evaluate on the training rows. Return the factor, its values and the contrast asked for.
-
-    The levels are those found, and may include some that no row has: see `settle_levels`.
-    """
-    evaluation = _Evaluation(expression, None, compact, describe)
-    value = evaluation.run(variables)
-    if value.kind == "other":
-        check_usable(value, expression.name)
-    width = value.values.shape[1] if value.values.ndim == 2 else 1
-    factor = Factor(expression, width, value.levels, evaluation.state or None, compact)
-    if evaluation.suspect and not _works_by_row(factor, variables, value):
-        factor = replace(factor, digest=_digest(value))
-    return factor, value, evaluation.contrast
-
-
-def settle_levels(factor: Factor, value: Variable) -> tuple[Factor, Variable]:
-    """Keep the levels that occur, and refuse those that cannot be meant as a factor's."""
-    if value.levels is None:
-        return factor, value
-    name, value = factor.expression.name, value.as_factor()
-    check_usable(value, name, factor.expression.text)
-    if (count := len(value.levels or ())) > MAX_LEVELS:
-        raise FormulaError(
-            f"'{name}' is a factor with {count:,} levels, and the limit is {MAX_LEVELS:,}. If it "
-            "identifies rows, leave it out; if it is a measurement, convert it to numbers."
-        )
-    return replace(factor, levels=value.levels), value
-
-
-def _digest(value: Variable) -> bytes:
-    return checksum(np.ascontiguousarray(value.values, dtype=float))[0]
-
-
-def _works_by_row(factor: Factor, variables: list[Variable], value: Variable) -> bool:
-    """Try a few rows on their own, among them the extremes, and see if their values stay."""
-    values = value.values.reshape(len(value.values), -1)
-    nrows = len(values)
-    trials = [np.arange(nrows - 1, 0, -max(2, nrows // 100))]
-    trials += [np.array([at]) for at in (values[:, 0].argmin(), values[:, 0].argmax(), nrows // 2)]
-    for rows in trials:
-        try:
-            again = factor.evaluate([variable.take(rows) for variable in variables], str)
-        except FormulaError:
-            return False
-        floor = 1e-12 * np.abs(values[trials[0]]).max(initial=0)
-        if not np.allclose(again.values.reshape(values[rows].shape), values[rows], 1e-9, floor):
-            return False
-    return True
-
-
 class _Instrument(ast.NodeTransformer):
-    """Routes calls through `_call`, and makes truth values count as 0 and 1 in arithmetic."""
+    """Routes calls through `_call`, makes logic elementwise, and counts truth values as 0 and 1."""
 
     def visit_Call(self, node: ast.Call) -> ast.Call:
         place = ast.Constant(f"{node.col_offset}:{node.end_col_offset}")
@@ -134,17 +45,30 @@ class _Instrument(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.BinOp:
         self.generic_visit(node)
-        if not isinstance(node.op, ast.BitAnd | ast.BitOr):
-            node.left, node.right = (
-                ast.Call(ast.Name("_number", ast.Load()), [operand], [])
-                for operand in (node.left, node.right)
-            )
+        node.left, node.right = _apply("_number", node.left), _apply("_number", node.right)
         return node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Not | ast.Invert):
+            return _apply("_not", node.operand)
+        node.operand = _apply("_number", node.operand)
+        return node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        self.generic_visit(node)
+        return reduce(
+            partial(_apply, "_and" if isinstance(node.op, ast.And) else "_or"), node.values
+        )
+
+
+def _apply(function: str, *operands: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(function, ast.Load()), list(operands), [])
 
 
 @lru_cache(maxsize=1024)
 def _compiled(code: str) -> CodeType:
-    tree = _Instrument().visit(ast.parse(code, mode="eval"))
+    tree = _Instrument().visit(ast.parse(logic_in_words(code), mode="eval"))
     return compile(ast.fix_missing_locations(tree), "<formula>", "eval")
 
 
@@ -153,7 +77,7 @@ def _number(value: Any) -> Any:
     return value.astype(float) if kind in "biu" and np.ndim(value) else value
 
 
-class _Evaluation:
+class Evaluation:
     """One evaluation of an expression. Without `state`, it learns."""
 
     def __init__(
@@ -167,7 +91,11 @@ class _Evaluation:
         self.learning, self.state = state is None, state or {}
         self.contrast: Any = None
         self.coded: dict[int, Variable] = {}  # so that a factor passed through is not read again
-        self.suspect = bool(re.search(r"[\w)\]]\[|@", expression.code or ""))
+        # Indexing, an attribute such as x.size, or a vector of the caller's can mix up rows.
+        self.suspect = bool(re.search(r"[\w)\]]\[|@|\.[a-z]\w*+(?!\()", expression.code or ""))
+        self.suspect |= any(
+            np.ndim(value) > 0 for value in expression.captured.values() if hasattr(value, "shape")
+        )
 
     def run(self, variables: list[Variable]) -> Variable:
         expression = self.expression
@@ -175,6 +103,7 @@ class _Evaluation:
             return variables[0]
         self.nrows = len(variables[0].values)
         scope = {**NAMESPACE, **expression.captured, "_call": self._call, "_number": _number}
+        scope.update(_and=np.logical_and, _or=np.logical_or, _not=np.logical_not)
         # A captured value, as in slices(y, slices), does not hide the function of that name.
         scope["_functions"] = NAMESPACE | {
             k: v for k, v in expression.captured.items() if callable(v)
@@ -240,16 +169,27 @@ class _Evaluation:
             return self._transform(place, function, kind, args, options)
         if place in self.state:
             return self.state[place]
+        if isinstance(function, np.ufunc) and function.nin == 1:
+            args = tuple(map(_number, args))
         result = function(*args, **options)
         # A summary of a column, such as x.mean(), keeps its training value on new data.
         if np.isscalar(result) or (
             isinstance(result, np.ndarray | pd.Series) and result.size < min(self.nrows, 1000)
         ):
             if self.learning:
-                self.state[place] = np.array(result) if np.ndim(result) else result
+                self._remember(place, copy(result))
         elif id(function) not in _KNOWN and not isinstance(function, np.ufunc):
             self.suspect = True
         return result
+
+    def _remember(self, place: str, summary: Any) -> None:
+        """Keep a summary, and forget the values that it was computed from."""
+        start, stop = map(int, place.split(":"))
+        for inner, value in list(self.state.items()):
+            first, last = map(int, inner.split(":"))
+            if start <= first and last <= stop and not isinstance(value, dict) and np.ndim(value):
+                del self.state[inner]
+        self.state[place] = summary
 
     def _transform(
         self, place: str, function: Any, kind: Any, args: tuple[Any, ...], options: dict[str, Any]
@@ -264,6 +204,9 @@ class _Evaluation:
         if self.learning:
             if function in SPLINES:
                 check_spline(*args, **options)
+            elif function is NAMESPACE["te"]:
+                cells = self.nrows * prod(np.size(arg) // self.nrows for arg in args)
+                check_cells(cells, "This tensor product", "Lower the df of its margins.")
             transform = kind()
             transform.memorize_chunk(*args, **options)
             transform.memorize_finish()

@@ -8,6 +8,8 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from inspect import isfunction, ismodule
 from keyword import iskeyword
+from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,11 +25,13 @@ from invreg.formula.table import Table
 _NAME = r"[^\W\d][\w\u0300-\u036f]*"
 _REFERENCE = re.compile(
     rf"(?<![\w.])Q\(\s*(?P<q>{QUOTED})\s*\)|(?P<quoted>{QUOTED})"
-    rf"|(?<![\w.])(?P<name>{_NAME}(?:\.\w+)*)(?!\w)|\^"
+    rf"|(?<![\w.])(?P<name>{_NAME}(?:\.\w+)*)(?!\w)|\^|%[%/]%?|&&|\|\||!(?!=)|\s*\n\s*"
 )
+_FROM_R = {"^": "**", "%%": "%", "%/%": "//", "&&": "&", "||": "|", "!": " not "}
 _ABSENT = object()
 _OPERATOR_WORDS = {"and", "or", "not", "in", "is", "if", "else", "True", "False", "None"}
 _PLACEHOLDER = re.compile(QUOTED + r"|\b_[vc](\d+)\b")
+# The argument of C or factor, and the labels of partition, keep their own type.
 _DECLARING = re.compile(r"(?<![\w.])(?:patsy\.)?(?:C|factor)\(\s*$|labels\s*=\s*$")
 
 
@@ -87,12 +91,19 @@ def _fill(code: str, names: list[str]) -> str:
     return _PLACEHOLDER.sub(lambda m: names[int(m.group(1))] if m.group(1) else m.group(), code)
 
 
+def logic_in_words(code: str) -> str:
+    """Write & and | as ``and`` and ``or``, which bind less tightly than comparisons, as R's do."""
+    words = {"&": " and ", "|": " or "}
+    return re.sub(QUOTED + "|[&|]", lambda match: words.get(match.group(), match.group()), code)
+
+
 def compile_factor(text: str, table: Table, caller: Mapping[str, Any]) -> Expression:
     """Resolve the names in a factor. Columns come first, except where a name is called."""
     if text in table and re.fullmatch(rf"{_NAME}(\.\w+)*", text):
         return Expression.column(text)
     resolver = _Resolver(text, table, caller)
     code = _REFERENCE.sub(resolver.replace, text).strip()
+    code = logic_in_words(code) if " not " in code else code
     variables = tuple(resolver.variables)
     if code == "_v0":
         return Expression.column(variables[0])
@@ -142,8 +153,11 @@ class _Resolver:
 
     def replace(self, match: re.Match[str]) -> str:
         token, rest = match.group(), self.text[match.end() :].lstrip()
-        if token == "^":
-            return "**"
+        if match.lastgroup is None:
+            return _FROM_R.get(token, " " if token.isspace() else token)
+        unbound = token in ("T", "F") and token not in self.table and token not in self.caller
+        if unbound and re.search(r"[(,]\s*\w+\s*=\s*$", self.text[: match.start()]):
+            return str(token == "T")
         if quoted := match["q"] or (token if token[0] == "`" else None):
             name = quoted[1:-1] if quoted[0] == "`" else ast.literal_eval(quoted)
             if name not in self.table:
@@ -180,13 +194,13 @@ class _Resolver:
         return NAMESPACE.get(name, getattr(builtins, name, _ABSENT))
 
     def _outside(self, name: str, token: str, match: re.Match[str], rest: str) -> str:
-        called = token == name and rest.startswith("(")
+        called = rest.startswith("(") and (token == name or name in ("as", "is"))
         value = self._lookup(name, called)
         if called and not (callable(value) and value is not _ABSENT):
             if self.text in self.table:
                 raise _unreadable(self.text, self.table)
             raise FormulaError(
-                f"'{name}' in {self.text!r} is not a known function. Import or define it first; "
+                f"'{token}' in {self.text!r} is not a known function. Import or define it first; "
                 "formulas know poly, slices, fourier, bs, cr, C, I, log, sqrt, exp and np."
             )
         uncalled_function = not called and token == name and name not in self.caller
@@ -197,7 +211,11 @@ class _Resolver:
                 f"{self.text!r} reads the DataFrame '{name}'. Name columns of the data directly."
             )
         is_vector = isinstance(value, np.ndarray | pd.Series | pd.Categorical | list)
-        if is_vector and np.ndim(value) and (len(value) == self.table.nrows or token == self.text):
+        if (
+            is_vector
+            and np.ndim(value)
+            and (len(value) == self.table.nrows > 0 or token == self.text)
+        ):
             # A value for each row is data: its rows are dropped and saved with the others.
             self.table.check_rows(name, value)
             self.table.add(name, value)
@@ -205,6 +223,17 @@ class _Resolver:
             return self._placeholder(name, match, tail + rest) + tail
         if ismodule(value):
             self.modules[name] = value.__name__
+        elif token != name and not rest.startswith("(") and not is_vector:
+            # Of settings.degree, only the degree is kept.
+            holder = self.captured.setdefault(name, SimpleNamespace())
+            if isinstance(holder, SimpleNamespace):
+                *path, last = token.split(".")[1:]
+                for part in path:
+                    holder = vars(holder).setdefault(part, SimpleNamespace())
+                try:
+                    setattr(holder, last, deepcopy(attrgetter(token[len(name) + 1 :])(value)))
+                except AttributeError:
+                    raise _unknown(token, self.text, self.table) from None
         elif value is not NAMESPACE.get(name, getattr(builtins, name, _ABSENT)):
             self.captured[name] = deepcopy(value) if is_vector or type(value) is dict else value
         return token

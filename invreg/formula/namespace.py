@@ -1,8 +1,10 @@
 """The names that a formula can use without an import."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import patsy.builtins
 
 from invreg.core.arrays import Array
@@ -11,16 +13,19 @@ from invreg.formula.bases import bs, fourier, poly
 from invreg.formula.partition import partition
 from invreg.formula.slicing import slices
 from invreg.formula.transform import Transform, as_numbers, stateful
+from invreg.formula.variables import as_variable
 
 
 class Standardize(Transform):
     """patsy's `standardize`, which loops over the rows in Python, done on whole columns."""
 
-    def learn(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> None:
+    def learn(
+        self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0, scale: bool = True
+    ) -> None:
         values = as_numbers(x)
         spread = values.std(axis=0, ddof=ddof)
         self.mean = values.mean(axis=0) if center else 0.0
-        self.scale = np.where(spread > 0, spread, 1.0) if rescale else 1.0
+        self.scale = np.where(spread > 0, spread, 1.0) if rescale and scale else 1.0
 
     def transform(self, x: Any, *args: Any, **options: Any) -> Array:
         standardized: Array = (as_numbers(x) - self.mean) / self.scale
@@ -42,8 +47,17 @@ def center(x: Any) -> Any:
     return Center.once(x)
 
 
+def factor(x: Any, levels: Any = None, labels: Any = None) -> Any:
+    if labels is not None:
+        found = as_variable(x, "the factor").as_factor()
+        codes = found.values if levels is None else found.recode(tuple(levels), "the factor")
+        x, levels = pd.Categorical.from_codes(codes, labels), None
+    return patsy.builtins.C(x, levels=levels)
+
+
 def log(x: Any, base: float | None = None) -> Any:
-    return np.log(x) if base is None else np.log(x) / np.log(base)
+    logs = np.log(1.0 * x)
+    return logs if base is None else logs / np.log(base)
 
 
 SPLINES = (patsy.builtins.cr, patsy.builtins.cc)
@@ -58,7 +72,7 @@ NAMESPACE: dict[str, Any] = {
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "tanh", "floor", "sign")},
     "mean": np.mean,
     "median": np.median,
-    "factor": patsy.builtins.C,
+    "factor": factor,
     "bs": bs,
     "poly": poly,
     "slices": slices,
@@ -73,8 +87,8 @@ NAMESPACE: dict[str, Any] = {
     "round": np.round,
     "ceiling": np.ceil,
     "asin": np.arcsin,
-    "pmin": np.minimum,
-    "pmax": np.maximum,
+    "pmin": lambda *columns: reduce(np.minimum, columns),
+    "pmax": lambda *columns: reduce(np.maximum, columns),
     "min": lambda x: np.min(x),
     "max": lambda x: np.max(x),
     "sum": lambda x: np.sum(x),

@@ -40,8 +40,9 @@ def map_rows(
     if not is_dask(new):
         return apply(new)
     meta, needed = apply(new._meta), sample.design.variables(sides)
-    used = new[[label for label in new.columns if str(label) in needed]]
-    return used.map_partitions(apply, meta=meta, enforce_metadata=False)
+    used = [label for label in getattr(new, "columns", ()) if str(label) in needed]
+    new = new[used] if new.ndim == 2 and len(used) == len(needed) else new
+    return new.map_partitions(apply, meta=meta, enforce_metadata=False)
 
 
 def _map_table(
@@ -69,14 +70,17 @@ def _new_table(design: Design, new: Any, sides: Sequence[str]) -> Table:
     needed = design.variables(sides)
     if isinstance(new, Arrays):
         return _by_position(design, new)
-    lone_column = isinstance(new, pd.Series) and not set(needed) <= set(map(str, new.index))
-    unlabelled = isinstance(new, list | tuple | np.ndarray) and not _is_structured(new)
+    if isinstance(new, list) and new and isinstance(new[0], Mapping):
+        new = pd.DataFrame(new)
     if len(sides) == 1:
-        if lone_column and len(design.arguments.get(sides[0], needed)) == 1:
-            if not design.arguments:
-                return Table.of(new.to_frame(needed[0]))
-            unlabelled = True
-        if unlabelled or design.sides[sides[0]].matrix:
+        side = design.sides[sides[0]]
+        names = design.arguments.get(sides[0], needed)
+        unlabelled = isinstance(new, list | tuple | np.ndarray) and not _is_structured(new)
+        # A Series is a row if text labels its values, and otherwise a column.
+        column = isinstance(new, pd.Series) and len(names) == 1
+        column = column and (str(new.name) == names[0] or new.index.inferred_type != "string")
+        if unlabelled or column or side.matrix:
+            new = pd.DataFrame(new) if isinstance(new, Mapping) else new
             return _by_position(design, Arrays({sides[0]: new}))
     table = Table.of(new, transient=True)
     for name in needed:
@@ -99,7 +103,7 @@ def _by_position(design: Design, arrays: Mapping[str, Any]) -> Table:
         learned = design.sides[side]
         names = design.arguments.get(side)
         if names is None:
-            if any(factor.expression.code for factor in learned.factors):
+            if len(learned.variables) > 1 and any(f.expression.code for f in learned.factors):
                 raise TypeError(
                     "The formula transforms its columns, so an array would be ambiguous. Pass a "
                     f"DataFrame with the columns {listing(learned.variables)}."

@@ -15,8 +15,10 @@ from invreg.formula.errors import FormulaError, nearest_column
 from invreg.formula.expression import Expression
 from invreg.formula.sample import COMPACT, LocalSample, Sample, Terms, parse_terms, term_variables
 from invreg.formula.selection import select_rows
-from invreg.formula.syntax import has_dot, operators
-from invreg.formula.table import Table, common_rows
+from invreg.formula.syntax import has_dot, operators, summands
+from invreg.formula.table import Table, check_width, common_rows
+
+_ONE_FACTOR = "groups must be one column. To cross several factors, join their labels in one."
 
 
 def caller_names(eval_env: Any = 0) -> Mapping[str, Any]:
@@ -38,7 +40,7 @@ def caller_names(eval_env: Any = 0) -> Mapping[str, Any]:
 
 def check_response(text: str) -> None:
     """Refuse a response that R would read as arithmetic and patsy as several terms."""
-    if operators(text) - {"+"}:
+    if any(operators(summand) for summand in summands(text)):
         raise FormulaError(
             f"In a formula, the operators in {text!r} combine terms. To compute one response, "
             f"write I({text}). Several responses are joined by +."
@@ -72,7 +74,8 @@ def read_formula(
         if side not in dotted:
             terms[side] = parse_terms(text, table, caller, list)
     for side in dotted:
-        taken = term_variables(terms.values()) + [weights] * isinstance(weights, str)
+        taken = term_variables(terms.values())
+        taken += filter(None, [weights if isinstance(weights, str) else table.name_of(weights)])
         terms[side] = parse_terms(sides[side], table, caller, taken.copy)
         if side == partition_from:
             cut = term_variables([_split_partitions(terms[side])[1]])
@@ -91,7 +94,13 @@ def _column_name(side: str, vector: Any, table: Table) -> str:
             hint = nearest_column(vector, table.names)
             raise FormulaError(f"{side}={vector!r} is not a column of the data. {hint}")
         return vector
+    if np.ndim(vector) == 2 and np.shape(vector)[1] == 1:
+        vector = pd.DataFrame(vector).iloc[:, 0] if hasattr(vector, "iloc") else np.ravel(vector)
+    if side == "groups" and np.ndim(vector) != 1:
+        raise ValueError(_ONE_FACTOR)
     table.check_rows(side, vector)
+    if (own := table.name_of(vector)) is not None:
+        return own
     name = _fresh(str(getattr(vector, "name", None) or side), table)
     table.add(name, vector)
     return name
@@ -131,6 +140,7 @@ def array_table(
             if array.columns.has_duplicates:
                 twice = array.columns[array.columns.duplicated()][0]
                 raise FormulaError(f"The data has several columns named '{twice}'. Rename them.")
+            check_width(array.shape[1])
             named = {_fresh(str(label), taken): column for label, column in array.items()}
         elif array.ndim == 1:
             name = getattr(array, "name", None)
@@ -164,7 +174,7 @@ def as_array(array: Any, side: str) -> Any:
             f"{array.shape}. For a formula, use from_formula."
         )
     if isinstance(array, np.ndarray) and array.ndim == 2:
-        if array.dtype.kind not in "iufb" and array.shape[1] == 1:
+        if array.shape[1] == 1 and (array.dtype.kind not in "iufb" or side == "groups"):
             return array[:, 0]
         return array if np.ma.isMaskedArray(array) else np.asarray(array)
     return array
@@ -183,6 +193,8 @@ def read_arrays(
 ) -> LocalSample:
     """Make a side of each array that is not None. `prefixes` name the columns without names."""
     table, entries, arguments = array_table(arrays, prefixes, weights)
+    if len(arguments.get("groups", ())) > 1:
+        raise ValueError(_ONE_FACTOR)
     terms = {side: [_term(side, key) for key in keys] for side, keys in entries.items()}
     selection = select_rows(table, None, weights, missing)
     return LocalSample.learn(table, selection, terms, arguments, missing)

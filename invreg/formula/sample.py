@@ -15,12 +15,12 @@ from invreg.core.columns import Columns, Piece
 from invreg.core.rows import LocalRows, Rows
 from invreg.core.saving import saved
 from invreg.formula.design import Coding, Side, learn_side
-from invreg.formula.evaluation import Factor, learn_factor, settle_levels
 from invreg.formula.expression import Expression, compile_factor
+from invreg.formula.factor import Factor, learn_factor, settle_levels
 from invreg.formula.labels import Labels, label_rows
 from invreg.formula.selection import Selection, drop_incomplete, no_rows_error
 from invreg.formula.syntax import TermParser
-from invreg.formula.table import Table
+from invreg.formula.table import Table, check_width
 from invreg.formula.variables import Variable
 
 Terms = list[tuple[Expression, ...]]
@@ -86,6 +86,10 @@ class Sample:
     def thin(self, limit: int, purpose: str) -> "LocalSample":
         """Return the rows for a picture: all if they are in memory, or else about `limit`."""
         return self.local(purpose)
+
+    def row_label(self, position: int) -> Any:
+        """Return the label of one of the rows used."""
+        return self.local("Naming a row").index[[position]].tolist()[0]
 
     def map_own(self, function: RowFunction, labels: Labels, dtype: Any = float) -> Any:
         """Apply a function to the rows used, and label its result. On Dask this is lazy."""
@@ -229,7 +233,7 @@ class LocalSample(Sample):
             for factor in side.factors:
                 numbers = None if factor.levels else self._bare_numbers(factor.expression)
                 if numbers is None:
-                    pieces.append(Piece(self.value(factor).values))
+                    pieces.append(Piece(self.value(factor).values, inherited=factor.resolution))
                     continue
                 pieces.append(Piece(numbers, self.selection.positions))
                 if guard := self.table.guards.get(factor.expression.name):
@@ -313,6 +317,7 @@ def parse_terms(
     """Read a side. ``.`` stands for every column of the table but those `taken`."""
 
     def dot() -> list[Expression]:
+        check_width(len(table.labels))
         excluded = set(taken())
         return [Expression.column(name) for name in table.names if name not in excluded]
 

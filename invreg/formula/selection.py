@@ -92,6 +92,8 @@ def no_rows_error(table: Table, selection: Selection, names: Iterable[str]) -> V
     """Say why no rows are left."""
     if selection.n_missing:
         worst = max(names, key=lambda name: len(table.faults(name)[0]))
+        if not len(table.faults(worst)[0]):
+            return ValueError("Every weight is missing or zero, so nothing can be fitted.")
         return ValueError(
             f"No rows are left after dropping those with missing values. '{worst}' is missing in "
             f"{len(table.faults(worst)[0]):,} of {table.nrows:,} rows; leave it out or fill it in."
@@ -111,10 +113,8 @@ def _missing_error(name: str, table: Table, rows: Array, missing: str = "raise")
 
 def _subset_positions(table: Table, subset: Any) -> Array:
     """Read a mask, or labels of the index, as `DataFrame.loc` does."""
-    if isinstance(subset, str):
-        raise TypeError(
-            "subset takes a mask or index labels, not text. Pass, for example, data['x'] > 0."
-        )
+    if isinstance(subset, str) or callable(subset):
+        raise TypeError("subset takes a mask or index labels. Pass, for example, data['x'] > 0.")
     if not isinstance(subset, slice):
         if hasattr(type(subset), "to_pandas"):
             subset = subset.to_pandas().to_numpy()

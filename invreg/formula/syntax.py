@@ -61,6 +61,17 @@ def has_dot(text: str) -> bool:
     return "." in text and bool(re.search(r"(?<![\w.)\]])\.(?![\w.])", re.sub(QUOTED, "x", text)))
 
 
+def _are_columns(text: str) -> bool:
+    return not re.search(r"[\w.]\(|[:*/]", re.sub(rf"Q\((?:{QUOTED})\)|{QUOTED}", "x", text))
+
+
+def summands(text: str) -> list[str]:
+    """Split a sum into its summands, looking inside brackets."""
+    inside = _inside(text, "(")
+    parts = [part for _, part in _split(text if inside is None else inside, {"+"})]
+    return parts if parts == [text] else [term for part in parts for term in summands(part)]
+
+
 def _inside(text: str, opening: str) -> str | None:
     """Return what the brackets hold, if `text` is `opening`, something, and its closing."""
     if not (text.startswith(opening) and text.endswith(")")):
@@ -94,7 +105,8 @@ class TermParser(Generic[F]):
                 continue
             found = self._product(summand, text)
             absent = not any(frozenset(term) in terms for term in found)
-            if sign == "-" and absent and not has_dot(text):
+            # After a dot, a column may be absent because the model uses it elsewhere.
+            if sign == "-" and absent and not (has_dot(text) and _are_columns(summand)):
                 raise FormulaError(
                     f"In a formula, '-' takes a term out, and {summand!r} is not among the terms "
                     f"before it. For a difference, use I(), as in I({previous} - {summand})."

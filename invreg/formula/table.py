@@ -10,6 +10,7 @@ import pandas as pd
 
 from invreg.core.arrays import Array
 from invreg.core.checksum import Guard, checksum
+from invreg.core.limits import MAX_TABLE_COLUMNS
 from invreg.formula.errors import FormulaError, listing
 from invreg.formula.variables import Variable, as_variable
 
@@ -60,13 +61,13 @@ class Table:
             data = data if transient else data.copy(deep=nrows * ncols <= COPY_LIMIT)
             return Table(data, data.columns.tolist(), nrows, data.index, transient=transient)
         if isinstance(data, Mapping):
-            if not any(np.ndim(column) for column in data.values()):
-                data = {label: [value] for label, value in data.items()}
-            columns = {label: column for label, column in data.items() if np.ndim(column)}
-            return Table(columns, list(columns), *common_rows(columns), transient=transient)
+            nrows, index = common_rows({k: v for k, v in data.items() if np.ndim(v)} or {"": [0]})
+            columns = {k: v if np.ndim(v) else [v] * nrows for k, v in data.items()}
+            return Table(columns, list(columns), nrows, index, transient=transient)
         if hasattr(data, "to_pandas"):
             names = data.column_names if hasattr(data, "column_names") else data.columns
-            return Table(data, list(names), len(data), transient=transient)
+            names = [name for name in names if not name.startswith("__index_level_")]
+            return Table(data, names, len(data), transient=transient)
         raise TypeError(
             "The data must be a pandas, Polars, Arrow or Dask table, or a dict of columns, not "
             f"{type(data).__name__}."
@@ -83,6 +84,14 @@ class Table:
 
     def __contains__(self, name: str) -> bool:
         return name in self.labels or name in self.variables or name in self._within
+
+    def name_of(self, vector: Any) -> str | None:
+        """Return the name of the column that a Series is, if it is one."""
+        if isinstance(vector, pd.Series) and isinstance(self.source, pd.DataFrame):
+            name = str(vector.name)
+            if name in self.labels and vector.equals(self.source[self.labels[name]]):
+                return name
+        return None
 
     def variable(self, name: str) -> Variable:
         """Return a column, with all its rows."""
@@ -143,6 +152,10 @@ class Table:
 
     def check_rows(self, name: str, column: Any) -> None:
         """Refuse a column from outside the table that does not line up with it."""
+        if not self.nrows and len(column):
+            raise FormulaError(
+                f"'{name}' has a value for each row, so make it a column of the data."
+            )
         mine = range(self.nrows) if self._index is None else pd.DataFrame(index=self._index)
         common_rows({"the data": mine, name: column})
 
@@ -151,6 +164,15 @@ class Table:
         labels = self.index[positions[:5]].tolist()
         more = f" and {len(positions) - 5:,} more" if len(positions) > 5 else ""
         return f"row{'s' * (len(positions) > 1)} {listing(labels)}{more}"
+
+
+def check_width(ncols: int) -> None:
+    """Refuse to read a very wide table a column at a time."""
+    if ncols > MAX_TABLE_COLUMNS:
+        raise FormulaError(
+            f"The table has {ncols:,} columns, and the limit for using all of them is "
+            f"{MAX_TABLE_COLUMNS:,}. Pass the predictors as an array, with .to_numpy()."
+        )
 
 
 def common_rows(columns: Mapping[Any, Any]) -> tuple[int, Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from numbers import Number
 from typing import Any
 
@@ -117,7 +118,8 @@ def _from_series(series: Any, name: str) -> Variable:
         series = series.astype(object).astype("category")
     if isinstance(series.dtype, pd.CategoricalDtype):
         kind = "ordered" if series.cat.ordered else "category"
-        return Variable(kind, series.cat.codes.to_numpy().copy(), tuple(series.cat.categories))
+        codes = series.cat.codes.to_numpy().copy()
+        return _without_blanks(Variable(kind, codes, tuple(series.cat.categories)))
     if isinstance(dtype, np.dtype) and dtype.kind in "iufb":
         return as_variable(series, name)
     if dtype.kind in "mMc":
@@ -137,24 +139,24 @@ def _from_series(series: Any, name: str) -> Variable:
     if content in ("datetime", "datetime64", "date", "time", "timedelta", "period", "complex"):
         return Variable("other", series.array.copy())
     try:
-        text = _factorize(series, "text")
+        text = _without_blanks(_factorize(series, "text"))
     except (TypeError, NotImplementedError):
         raise FormulaError(
             f"'{name}' holds lists or other containers. Give each number a column of its own."
         ) from None
-    levels = [level for level in text.levels or () if not _is_blank(level)]
-    if all(isinstance(level, Number) for level in levels):
-        numbers = [np.nan if _is_blank(level) else float(level) for level in text.levels or ()]
-        return Variable("number", np.array([*numbers, np.nan])[text.values])
-    filled = np.array([not _is_blank(level) for level in text.levels or ()])
+    if all(isinstance(level, Number) for level in text.levels or ()):
+        return Variable("number", np.array([*(text.levels or ()), np.nan], float)[text.values])
+    return text
+
+
+def _without_blanks(variable: Variable) -> Variable:
+    """Treat blank text as missing."""
+    levels = variable.levels or ()
+    filled = np.array([not isinstance(level, str) or bool(level.strip()) for level in levels])
     if filled.all():
-        return text
-    codes = np.append(np.where(filled, filled.cumsum() - 1, -1), -1)[text.values]
-    return Variable("text", codes, tuple(levels))
-
-
-def _is_blank(level: Any) -> bool:
-    return isinstance(level, str) and not level.strip()
+        return variable
+    codes = np.append(np.where(filled, filled.cumsum() - 1, -1), -1)[variable.values]
+    return Variable(variable.kind, codes, tuple(compress(levels, filled)))
 
 
 def _factorize(values: Any, kind: str) -> Variable:

@@ -16,6 +16,7 @@ from invreg.formula.slicing import learn_slices, slice_codes
 from invreg.formula.syntax import split_formula
 from invreg.formula.variables import Variable
 from invreg.reduction.model import ReductionModel
+from invreg.summary import shorten
 
 
 class ForwardModel(ReductionModel):
@@ -26,6 +27,8 @@ class ForwardModel(ReductionModel):
     ) -> None:
         arrays = {"predictors": exog, "response": endog, "groups": groups}
         prefixes = {"predictors": "x", "response": "y", "groups": "group"}
+        if endog is None or exog is None:
+            raise TypeError(f"{type(self).__name__} needs both the response and the predictors.")
         self._setup(read_arrays(arrays, prefixes, weights, missing), None, options)
 
     @classmethod
@@ -53,7 +56,7 @@ class ForwardModel(ReductionModel):
         response, predictors = self.sample.sides["response"], self.sample.sides["predictors"]
         if not response.factors:
             raise FormulaError(f"{self.formula!r} has no response. Name one on the left.")
-        if len(response.terms) > 1:
+        if len(response.terms) > 1 and "cbind(" not in (self.formula or ""):
             name = type(self).__name__
             if self.formula is None and len(predictors.names) == 1:
                 raise ValueError(f"The arrays look reversed. Call {name}(y, X).")
@@ -62,7 +65,7 @@ class ForwardModel(ReductionModel):
             ):
                 raise FormulaError(
                     f"The formula looks reversed. {name} takes the response on the left: "
-                    f"'{quote(predictors.variables[0])} ~ {response.text}'."
+                    f"'{quote(predictors.variables[0])} ~ {shorten(response.text, 200)}'."
                 )
         own = {factor.expression for factor in response.factors}
         if both := [f.expression.name for f in predictors.factors if f.expression in own]:

@@ -7,13 +7,14 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.columns import Columns, Piece
-from invreg.core.limits import MAX_COLUMNS
+from invreg.core.limits import MAX_BASIS
 from invreg.core.rows import LocalRows
 from invreg.formula.design import Side
 from invreg.formula.errors import FormulaError, listing, quote
 from invreg.formula.namespace import BASES
 from invreg.formula.sample import LocalSample, Sample
 from invreg.reduction.model import ReductionModel
+from invreg.summary import shorten
 
 
 class InverseModel(ReductionModel):
@@ -32,10 +33,10 @@ class InverseModel(ReductionModel):
                 f"{self.formula!r} has no basis. Put a function of the response on the right, "
                 "such as poly(y, 2)."
             )
-        if len(self.basis_names) > MAX_COLUMNS:
+        if len(self.basis_names) > MAX_BASIS:
             raise ValueError(
                 f"The basis has {len(self.basis_names):,} columns, and the limit is "
-                f"{MAX_COLUMNS:,}. Use a smaller basis or fewer groups."
+                f"{MAX_BASIS:,}. Use a smaller basis or fewer groups."
             )
 
     @property
@@ -106,10 +107,12 @@ def check_not_reversed(left: Side, right: Side, right_text: str) -> None:
 
     several = len(right.terms) > 1 and len(right.variables) > 1
     if len(left.terms) == 1 and several and not has_basis(right) and "cbind(" not in right_text:
-        basis = f"poly({left.text}, 2)" if left.terms[0].numeric else left.text
+        basis = (
+            f"poly({left.text}, 2)" if left.terms[0].numeric and not has_basis(left) else left.text
+        )
         raise FormulaError(
             "The formula looks reversed. InverseRegression states the inverse model, with the "
-            f"predictors on the left: '{right.text} ~ {left.text if has_basis(left) else basis}'. "
+            f"predictors on the left: '{shorten(right.text, 200)} ~ {basis}'. "
             "If you do mean one predictor and several responses, put them inside cbind()."
         )
 

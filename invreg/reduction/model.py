@@ -132,6 +132,8 @@ class ReductionModel:
                 f" '{widest.name}' alone has {len(widest.columns):,} columns; if it identifies "
                 "rows, leave it out."
             )
+        if 2 * self.n_strata > self.sample.nobs:
+            blame = f" They fall in {self.n_strata:,} groups; groups= must be a factor."
         return ValueError(
             f"{cause}, and the model has {n_predictors:,} predictors.{blame} Use fewer "
             "predictors; or fit_regularized() of InverseRegression or SlicedInverseRegression; "

@@ -69,4 +69,4 @@ def test_checksum_notices_an_edit_and_a_swap(dtype, gap):
     edited, swapped = values.copy(), values.copy()
     edited[39_999, 1] += 1
     swapped[[5, 6]] = swapped[[6, 5]]
-    assert len({checksum(v)[0] for v in (values, values.copy(), edited, swapped)}) == 3
+    assert len({checksum(v)[0] for v in (values, values.copy(), edited, swapped, -values)}) == 4

@@ -76,6 +76,13 @@ def test_on_a_cluster_of_processes(data):
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     )
     with cluster, Client(cluster) as client, dask.config.set(scheduler=client):
+        curves = [
+            invreg.PartialLinearAV.from_formula("y ~ a + partition(v, 5)", frame, added="g").fit(
+                "HC3"
+            )
+            for frame in (split(data), data)
+        ]
+        assert_frame_equal(curves[0].curve(), curves[1].curve(), rtol=1e-8)
         for model, formula, options in MODELS[1:5]:
             ours = model.from_formula(formula, split(data), **options).fit()
             expected = model.from_formula(formula, data, **options).fit()
@@ -142,7 +149,7 @@ def test_changed_files_are_noticed(data, tmp_path):
     res = InverseRegression.from_formula(
         "a + b ~ poly(y, 2)", dd.read_csv(tmp_path / "rows.csv")
     ).fit()
-    data.assign(a=data.v).to_csv(tmp_path / "rows.csv")
+    data.assign(y=data.y.mask(data.notna().all(axis=1), lambda y: -y)).to_csv(tmp_path / "rows.csv")
     with pytest.raises(RuntimeError, match="no longer holds"):
         res.dimension_test()
 
@@ -161,3 +168,10 @@ def test_other_terms_on_the_same_rows(data):
         res.model.rewrite({"predictors": "a + g"}, "").rewrite({"basis": "bs(y, df=4)"}, "").fit()
     )
     assert_allclose(ours.eigenvalues, expected.eigenvalues, rtol=1e-8)
+
+
+def test_a_row_is_named_by_its_label(data):
+    on_dask, local = (
+        InverseRegression.from_formula("a + b ~ y", d).sample for d in (split(data), data)
+    )
+    assert [on_dask.row_label(at) for at in (0, 1, 500)] == local.index[[0, 1, 500]].tolist()

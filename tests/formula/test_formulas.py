@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -65,6 +66,14 @@ def test_columns_and_labels_equal_patsy(data, text):
         ("I((a > 4) + (b > 4))", lambda d: [1 * (d.a > 4) + (d.b > 4)]),
         ("ifelse(g == 'p', a, 0)", lambda d: [d.a * (d.g == "p")]),
         ("poly(a, 2, raw=TRUE)", lambda d: [d.a, d.a**2]),
+        ("I(k == 1 | k > 2 & !(a > 4))", lambda d: [(d.k == 1) | (d.k > 2) & (d.a <= 4)]),
+        ("I(-(a > 4) * b) + exp(a > 4)", lambda d: [-d.b * (d.a > 4), np.e ** (1.0 * (d.a > 4))]),
+        ("pmin(a, b,\n c) + I(k %% 2)", lambda d: [d[["a", "b", "c"]].min(axis=1), d.k % 2]),
+        ("poly(a, 1, raw=T) + scale(b, scale=FALSE)", lambda d: [d.a, d.b - d.b.mean()]),
+        (
+            "factor(h, c('v', 'u')) + factor(k > 2, labels=c('no', 'yes'))",
+            lambda d: [d.h == "u", d.k > 2],
+        ),
         ("0 + h - 1 + a", lambda d: [d.h == "v", d.a]),
         ("I(a - a.mean()) + I(b / sd(b))", lambda d: [d.a - d.a.mean(), d.b / d.b.std()]),
     ],
@@ -98,6 +107,10 @@ def test_odd_names_are_data(data, name):
         ("log(Y)", "Did you mean y?"),
         ("a + log", "not a column"),
         ("lg(a)", "'lg'.*not a known function"),
+        (". - log(a)", "not among the terms"),
+        ("as.numeric(g)", "'as.numeric'.*not a known function"),
+        ("C(g, 'Sum')", "contrast"),
+        ("poly(a, 30):poly(b, 30):poly(c, 30)", "over 10,000 columns"),
         ("a +", "lacks a term"),
         ("log(a", "brackets"),
         ("log(k - 1)", r"'log\(k - 1\)' is infinite or undefined in rows \d"),
@@ -163,7 +176,13 @@ def test_eval_env(data):
 
 @pytest.mark.parametrize(
     "term",
-    ["invreg.poly(a, 2)", "patsy.cr(a, df=3)", "I((a - a.mean()) / np.std(a))", "log(a / max(a))"],
+    [
+        "invreg.poly(a, 2)",
+        "patsy.cr(a, df=3)",
+        "I((a - a.mean()) / np.std(a))",
+        "log(a / max(a))",
+        "I(a - a.quantile([0.2, 0.8]).iloc[0])",
+    ],
 )
 def test_what_was_learned_holds_for_new_rows(data, term):
     res = SlicedInverseRegression.from_formula(f"y ~ {term} + b", data).fit()
@@ -172,7 +191,8 @@ def test_what_was_learned_holds_for_new_rows(data, term):
 
 
 @pytest.mark.parametrize(
-    "term", ["I(a.rank())", "np.cumsum(a)", "zscore(a)", "pd.qcut(a, 3, labels=False)"]
+    "term",
+    ["I(a.rank())", "np.cumsum(a)", "zscore(a)", "I(a / a.size)", "pd.qcut(a, 3, labels=False)"],
 )
 def test_what_cannot_be_carried_to_new_rows_is_refused(data, term):
     def zscore(values):
@@ -218,6 +238,7 @@ def test_redundant_basis_columns_do_not_count(data, basis, rank):
         (SlicedInverseRegression, "a + b ~ poly(y, 2)", r"reversed.*'y ~ a \+ b'"),
         (SlicedInverseRegression, "y / c ~ a + b", r"I\(y / c\)"),
         (InverseRegression, "a - b ~ poly(y, 2)", r"I\(a - b\)"),
+        (SlicedInverseRegression, "(y * c) ~ a + b", "To compute one response"),
         (SlicedInverseRegression, "y ~ a + y", "both the response and a predictor"),
         (SlicedInverseRegression, "y ~ 1", "no predictors"),
         (InverseRegression, "a + b ~ 1", "no basis"),
@@ -232,5 +253,33 @@ def test_formulas_of_the_wrong_shape(data, model, formula, message):
 def test_dot_leaves_out_what_is_spoken_for(data):
     model = SlicedInverseRegression.from_formula("log(y) ~ .", data, weights="k", groups="g")
     assert model.predictor_names == ["a", "b", "c", "h[T.v]"]
+    model = SlicedInverseRegression.from_formula("y ~ .", data, weights=data.k, groups=data.g)
+    assert model.predictor_names == ["a", "b", "c", "h[T.v]"]
     model = InverseRegression.from_formula(". - g - h ~ poly(y, 2)", data)
     assert model.predictor_names == ["a", "b", "c", "k"]
+
+
+def test_a_column_means_the_same_inside_an_expression_on_new_data(data):
+    data["o"] = pd.Categorical.from_codes(data.k % 3, ["low", "mid", "high"], ordered=True)
+    res = SlicedInverseRegression.from_formula("y ~ a + I(o >= 'mid') + I(k == 1)", data).fit()
+    assert_allclose(res.transform(data.astype({"o": str}), 1), res.transform(d=1))
+    with pytest.raises(FormulaError, match="'k' holds numbers as text"):
+        res.transform(data.astype({"k": str}), 1)
+
+
+def test_only_values_are_kept_of_the_callers_objects_and_of_summaries(data):
+    settings = SimpleNamespace(power=2, other=lambda: None)
+    formula = "y ~ I(a**settings.power) + I(b - b[b > 4].abs().mean())"
+    res = SlicedInverseRegression.from_formula(formula, data).fit()
+    expected = res.transform(d=1)
+    settings.power = 3
+    res.remove_data()
+    assert data.b[data.b > 4].to_numpy()[:2].tobytes() not in pickle.dumps(res)
+    assert_allclose(res.transform(data, 1), expected)
+
+
+def test_centring_does_not_hide_collinearity(data):
+    single = data[["a", "b", "y"]].astype(np.float32).eval("c = a + b")
+    for frame in (single, data.eval("c = a + b + 1e9")):
+        with pytest.warns(invreg.CollinearityWarning, match=r"scale\(c\)"):
+            SlicedInverseRegression.from_formula("y ~ scale(a) + center(b) + scale(c)", frame).fit()

@@ -93,8 +93,15 @@ def test_text_that_is_declared_a_factor_is_one(data):
     assert_allclose(fit(digits, "a + b ~ C(g)").eigenvalues, fit(data, "a + b ~ g").eigenvalues)
 
 
+def test_the_index_that_arrow_stores_is_no_predictor(data):
+    stored = pa.table(data[["a", "b", "y"]][data.flag])
+    assert SlicedInverseRegression.from_formula("y ~ .", stored).predictor_names == ["a", "b"]
+
+
 def test_blank_and_padded_levels(data):
-    assert_same(fit(data.assign(g=data.g.mask(data.index < 2, " "))), fit(data[2:]))
+    blank = data.g.mask(data.index < 2, " ")
+    for column in (blank, blank.astype("category")):
+        assert_same(fit(data.assign(g=column)), fit(data[2:]))
     with pytest.raises(FormulaError, match="differ only in spaces"):
         fit(data.assign(g=data.g.mask(data.index < 2, "p ")))
 
@@ -166,13 +173,18 @@ def test_new_data(data):
     new = data.drop(columns="y").iloc[[5, 6, 7], ::-1].astype({"g": "category"})
     new["a"] = new.a.mask(new.index == 6)
     assert_frame_equal(res.transform(new, 2), expected.loc[[5, 7]].reindex([5, 6, 7]))
-    for row in (data.loc[5], data.loc[[5]], data.loc[5].to_dict()):
+    cells = data.loc[5].to_dict()
+    for row in (data.loc[5], data.loc[[5]], cells, [cells], cells | {"a": [cells["a"]]}):
         assert_allclose(res.transform(row, 2), expected.loc[[5]])
     assert res.transform(data[:0], 2).shape == (0, 2)
     with pytest.raises(FormulaError, match="'g' has the level 'new'"):
         res.transform(data.assign(g="new"), 1)
     with pytest.raises(FormulaError, match="lacks the column 'b'"):
         res.transform(data.drop(columns="b"), 1)
+    with pytest.raises(FormulaError, match="lacks the column 'y'"):
+        res.predict(data.loc[5, ["a", "b"]])
+    for column in (data.y, data.y.tolist()):
+        assert_allclose(res.predict(column), res.fittedvalues)
     with pytest.raises(FormulaError, match="lower_bound"):
         res.predict({"y": [1000]})
 
