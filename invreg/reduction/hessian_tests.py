@@ -16,7 +16,7 @@ from invreg.core.saving import saved
 from invreg.reduction.base import Subspace
 from invreg.reduction.classical import trailing_sums
 from invreg.reduction.dimension import Row
-from invreg.reduction.pairs import Pairs, own_parts, runs, trailing
+from invreg.reduction.pairs import Pairs, own_parts, runs, soft_threshold, trailing
 from invreg.reduction.permutation import Trailing
 
 
@@ -50,9 +50,7 @@ class Hessian:
 
     def clear_trend(self, nobs: int) -> Array:
         """The standardised `trend`, shrunk to zero where it is within two standard errors."""
-        trend = self.trend / np.sqrt(self.variance)
-        shrunk: Array = trend * (1 - 4 / np.maximum(nobs * trend**2, 4))
-        return shrunk
+        return soft_threshold(self.trend / np.sqrt(self.variance), 2 / np.sqrt(nobs))
 
 
 def dimension_tests(rows: Rows, subspace: Subspace, hessian: Hessian) -> Array:
@@ -64,7 +62,10 @@ def dimension_tests(rows: Rows, subspace: Subspace, hessian: Hessian) -> Array:
     if hessian.residuals:
         slopes = rows.reduce(partial(_third_moments, **common), origin=hessian.origin) / n
     sums = partial(_sandwich_sums, slopes=slopes, curvatures=curvatures, nobs=n, **common)
-    plain, inflated, gram, *own = rows.reduce(sums, origin=hessian.origin)
+    plain, inflated, apart, gram, *own = rows.reduce(sums, origin=hessian.origin)
+    if not hessian.residuals:
+        # A few rows with large scores often lack the long tail of the products.
+        inflated = np.maximum(inflated, apart[2:] * apart[1] / apart[0])
     spread = pairs.spread(gram**2, *own) * (inflated / np.maximum(plain, 1e-100)) ** 2
     statistics = n / 2 * trailing_sums(curvatures**2)
     return np.column_stack(scaled_chi2(statistics, inflated / n, spread / n**2))
@@ -98,6 +99,7 @@ def _sandwich_sums(
     plain, inflated, own = np.zeros((3, len(curvatures)))
     gram, fourths = np.zeros((len(pairs.first),) * 2), np.zeros(len(pairs.first))
     trend, sampled = hessian.clear_trend(nobs)[:, None], pairs.coverage.max() > 1
+    apart = np.zeros(len(curvatures) + 2)  # Sums of 1, of score² and of the products' lengths.
     inverses = curvatures / np.maximum(curvatures**2, 1e-24)
     leading = (1 - pairs.members) * inverses / nobs
     for run in runs(0, len(all_weights)):
@@ -109,6 +111,8 @@ def _sandwich_sums(
         if sampled:
             partial_lengths = np.maximum(pairs.coverage @ (terms * terms), 1e-100)
             completion = pairs.lengths(variates) / partial_lengths
+        if not hessian.residuals:
+            apart += np.vstack([scores**0, scores**2, pairs.lengths(variates)]) @ weights**2
         scale = weights / np.sqrt(hessian.room(variates, weights, nobs))
         if slopes is not None:  # The residuals have lost their linear part, so the products do.
             terms -= slopes @ variates
@@ -125,7 +129,7 @@ def _sandwich_sums(
         room = 1 - np.clip(leading @ (variates * variates * (weights * scores)), 0, 0.5)
         plain += lengths.sum(axis=1)
         inflated += (lengths / (room if hessian.residuals else room**2)).sum(axis=1)
-    return plain, inflated, gram, own, fourths
+    return plain, inflated, apart, gram, own, fourths
 
 
 def trailing_rows(rows: LocalRows, subspace: Subspace, hessian: Hessian, d: int) -> Trailing:

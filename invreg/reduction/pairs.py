@@ -113,6 +113,12 @@ def block_sums(matrix: Array, members: Array) -> Array:
     return sums
 
 
+def soft_threshold(values: Array, limit: Array | float) -> Array:
+    """Set values within the limit to zero, and leave those far beyond it nearly as they are."""
+    shrunk: Array = values * (1 - limit**2 / np.maximum(values**2, limit**2))
+    return shrunk
+
+
 def trailing(width: int) -> Array:
     """The members of the hypotheses d = 0, 1, ...: the variates after the first d."""
     return np.triu(np.ones((width, width)))

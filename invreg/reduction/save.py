@@ -4,7 +4,7 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.saving import saved
-from invreg.reduction.pairs import block_sums
+from invreg.reduction.pairs import block_sums, soft_threshold
 from invreg.reduction.second_moment import SecondMomentModel, SecondMomentResults
 from invreg.reduction.second_moment_reweighting import SaveReweighting
 from invreg.reduction.slice_moments import SliceMoments
@@ -84,6 +84,11 @@ class SlicedAverageVarianceResults(SecondMomentResults):
 
     def _statistics(self, moments: SliceMoments, members: Array, sizes: Array) -> Array:
         return self.nobs / 2 * block_sums(moments.average(_gaps(moments) ** 2), members)
+
+    def _centres(self, moments: SliceMoments) -> Array:
+        # Only a slice that lies far out is centred, since its distance would pass for variance.
+        # For the others `_shrinkage` makes the allowance.
+        return soft_threshold(moments.means, np.maximum(3 / np.sqrt(self.counts[:, None]), 1.5))
 
     def _shrinkage(self, sizes: Array) -> float:
         # The first-order effect, for normal variates, of centring each slice at its own mean.

@@ -162,6 +162,10 @@ class SecondMomentResults(ReductionResults):
         """
         raise NotImplementedError
 
+    def _centres(self, moments: SliceMoments) -> Array:
+        """The point in each slice about which the statistic takes its second moments."""
+        return np.zeros_like(moments.means)
+
     def _shrinkage(self, sizes: Array) -> float:
         """The statistic's null mean in slices of these sizes, over its limit."""
         return 1.0
@@ -174,9 +178,11 @@ class SecondMomentResults(ReductionResults):
     def _sandwich_tests(self, combinations: Array, members: Array) -> Array:
         """Return a row of statistic, df and p-value for each hypothesis, from one pass."""
         rows = self.model.rows_for("The robust test")
-        shares = self.moments.shares
-        mean, spread, sizes = null_moments(rows, self.subspace, shares, combinations, members)
-        statistics = self._statistics(self.moments.of(combinations), members, sizes)
+        moments = self.moments.of(combinations)
+        mean, spread, sizes = null_moments(
+            rows, self.subspace, moments.shares, self._centres(moments), combinations, members
+        )
+        statistics = self._statistics(moments, members, sizes)
         return np.column_stack(scaled_chi2(statistics / self._shrinkage(sizes), mean, spread))
 
     def _classical_test(self, method: str) -> tuple[Array, Array]:
@@ -184,14 +190,15 @@ class SecondMomentResults(ReductionResults):
 
     def _robust_test(self, d: int) -> tuple[float, float, float]:
         if "sandwich" not in self.memo:
-            p = len(self.eigenvalues)
-            self.memo["sandwich"] = self._sandwich_tests(np.eye(p), trailing(p))
+            axes = self.moments.ranked_axes()
+            self.memo["sandwich"] = self._sandwich_tests(axes, trailing(len(axes)))
         statistic, df, pvalue = self.memo["sandwich"][d]
         return statistic, df, pvalue
 
     def _permutation_test(self, d: int, n_resamples: int, rng: Seed) -> Row:
         rows = self.model.rows_for("The permutation test").local("The permutation test")
-        pvalue = permutation_pvalue(rows, self.subspace, self._statistics, d, n_resamples, rng)
+        idle = self.moments.ranked_axes()[:, d:]
+        pvalue = permutation_pvalue(rows, self.subspace, idle, self._statistics, n_resamples, rng)
         return *self._robust_row(d)[:2], pvalue
 
     def _reweighting(self, purpose: str) -> SlicedReweighting:

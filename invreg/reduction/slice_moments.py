@@ -7,6 +7,9 @@ import numpy as np
 from invreg.core.arrays import Array
 from invreg.core.saving import saved
 
+# Added to a slice's variances, some of which are zero if it has fewer rows than predictors.
+_RIDGE = 0.1
+
 
 @saved("slice moments")
 @dataclass(frozen=True, eq=False)
@@ -27,3 +30,13 @@ class SliceMoments:
         """Average a matrix for each slice."""
         average: Array = np.einsum("...h,...hjk->...jk", self.shares, matrices)
         return average
+
+    def ranked_axes(self) -> Array:
+        """Return orthonormal combinations, led by those whose spread differs most on a log scale.
+
+        In the population they span what SAVE's directions span. In a sample they are far less
+        drawn to one slice's outliers, and so leave less of the signal among the trailing ones.
+        """
+        values, axes = np.linalg.eigh(self.covariances)
+        logs = np.log(np.maximum(values, 0) + _RIDGE)
+        return np.linalg.eigh(self.average((axes * logs[:, None]) @ axes.swapaxes(1, 2)))[1]

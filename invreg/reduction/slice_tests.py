@@ -19,42 +19,54 @@ from invreg.reduction.slice_moments import SliceMoments
 
 
 def null_moments(
-    rows: Rows, subspace: Subspace, shares: Array, combinations: Array, members: Array
+    rows: Rows,
+    subspace: Subspace,
+    shares: Array,
+    centres: Array,
+    combinations: Array,
+    members: Array,
 ) -> tuple[Array, Array, Array]:
     """Return each hypothesis's null mean and half variance, and the slices' effective sizes.
 
-    The hypotheses are about some `combinations` of the subspace's variates.
+    The hypotheses are about some `combinations` of the subspace's variates. `centres` has a row
+    for each slice: the point about which the statistic takes those combinations' moments.
     """
     n, vectors, odds = rows.nobs, subspace.vectors @ combinations, 1 / shares - 1
     pairs = Pairs.choose(members, n, len(shares))
-    centre = subspace.mean @ vectors
-    sums = partial(_sandwich_sums, pairs=pairs, vectors=vectors, centre=centre, odds=odds, nobs=n)
+    centres = centres + subspace.mean @ vectors
+    sums = partial(_sandwich_sums, pairs=pairs, vectors=vectors, centres=centres, odds=odds, nobs=n)
     lengths, squared_weights, grams, *own = rows.reduce(sums, origin=subspace.origin)
     squared_gram = grams.sum(axis=0) ** 2 + np.einsum("h,hab,hab->ab", odds**2 - 1, grams, grams)
-    return lengths / n, pairs.spread(squared_gram, *own) / n**2, (n * shares) ** 2 / squared_weights
+    # A small slice often lacks the long tail of its squares, and then understates its variance.
+    mean = np.maximum(odds @ lengths / n, 1e-100)
+    pooled = lengths.sum(axis=0) / n * np.average(odds, weights=squared_weights)
+    boost = np.maximum(pooled / mean, 1)
+    spread = pairs.spread(squared_gram, *own) / n**2
+    return mean * boost, spread * boost**2, (n * shares) ** 2 / squared_weights
 
 
 def _sandwich_sums(
-    block: Block, pairs: Pairs, vectors: Array, centre: Array, odds: Array, nobs: int
+    block: Block, pairs: Pairs, vectors: Array, centres: Array, odds: Array, nobs: int
 ) -> tuple[Array, ...]:
     codes, size = np.asarray(block.codes), len(pairs.first)
     order = np.argsort(codes, kind="stable")
-    variates = (vectors.T @ block.values.T).take(order, axis=1) - centre[:, None]
+    variates = (vectors.T @ block.values.T).take(order, axis=1)
     weights = np.ones(len(order)) if block.weights is None else block.weights[order]
     # Centring at the sample's own covariance takes a row's share of the weight off its term.
     inflated = weights**2 / np.maximum(1 - weights / nobs, 0.5)
-    lengths, own = np.zeros((2, len(pairs.members)))
+    lengths, own = np.zeros((len(odds), len(pairs.members))), np.zeros(len(pairs.members))
     grams, fourths, start = np.zeros((len(odds), size, size)), np.zeros(size), 0
     for code, stop in enumerate(np.bincount(codes).cumsum().tolist()):
         for run in runs(start, stop):
-            terms = pairs.of(variates[:, run])
+            centred = variates[:, run] - centres[code, :, None]
+            terms = pairs.of(centred)
             if block.weights is not None:
                 terms *= weights[run]
             grams[code] += terms @ terms.T
             _, more_own, more_fourths = pairs.own_sums(terms)
             own += odds[code] ** 2 * more_own
             fourths += odds[code] ** 2 * more_fourths
-            lengths += odds[code] * (pairs.lengths(variates[:, run]) @ inflated[run])
+            lengths[code] += pairs.lengths(centred) @ inflated[run]
         start = stop
     return lengths, np.bincount(codes[order], weights**2, len(odds)), grams, own, fourths
 
@@ -62,13 +74,14 @@ def _sandwich_sums(
 def permutation_pvalue(
     rows: LocalRows,
     subspace: Subspace,
+    combinations: Array,
     statistics: Callable[[SliceMoments, Array, Array], Array],
-    d: int,
     n_resamples: int,
     rng: Seed,
 ) -> float:
-    """Permute the variates after the first d among the rows, and studentise each statistic."""
-    n, vectors, order = rows.nobs, subspace.vectors[:, d:], np.argsort(np.asarray(rows.codes))
+    """Permute some combinations of the variates among the rows, and studentise each statistic."""
+    n, vectors = rows.nobs, subspace.vectors @ combinations
+    order = np.argsort(np.asarray(rows.codes), kind="stable")
     variates = rows.stack(lambda block: (block.values - subspace.mean) @ vectors, subspace.origin)
     variates, idle = variates[order], vectors.shape[1]
     weights = np.ones(n) if rows.weights is None else rows.weights[order]
@@ -100,5 +113,6 @@ def permutation_pvalue(
         return studentised(variates.take(permutations(generator, size, n), axis=0))
 
     floats = variates.size + len(totals) * idle**2
-    permuted = resample(batch, n_resamples, rng, floats_each=floats, label=f"Permuting, d = {d}")
+    label = f"Permuting, d = {len(combinations) - idle}"
+    permuted = resample(batch, n_resamples, rng, floats_each=floats, label=label)
     return float(resampled_pvalue(studentised(variates[None])[0], permuted))

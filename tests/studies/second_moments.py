@@ -11,9 +11,7 @@ import zlib
 
 import numpy as np
 
-from invreg.reduction.directional import DirectionalRegression
-from invreg.reduction.phd import PrincipalHessianDirections
-from invreg.reduction.save import SlicedAverageVariance
+from invreg import DirectionalRegression, PrincipalHessianDirections, SlicedAverageVariance
 from tests.studies.scenarios import SIZES
 
 METHODS = {
@@ -57,6 +55,7 @@ LEVEL = [
     ("normal", "x1² + e/2", (1, 1, 1, 1)),
     ("independent t", "x1² + e/2", (1, 1, 1, 1)),
     ("exponential", "x1² + e/2", (1, 1, 1, 1)),
+    ("lognormal", "x1² + e/2", (1, 1, 1, 1)),
     ("weighted", "x1² + e/2", (1, 1, 1, 1)),
     ("uniform", "x1 x2 + e/2", (2, 2, 2, 2)),
     ("normal", "e exp(x1/2)", (1, 1, 0, 0)),
@@ -65,6 +64,7 @@ POWER = [
     ("normal", "x1² + e/2", (0, 0, 0, 0)),
     ("independent t", "x1² + e/2", (0, 0, 0, 0)),
     ("normal", "x1 x2 + e/2", (1, 1, 1, 1)),
+    ("normal", "x1 + x2² + e/2", (1, 1, None, None)),
 ]
 
 
