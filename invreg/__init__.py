@@ -15,6 +15,7 @@ from invreg.reduction.directional import DirectionalRegression
 from invreg.reduction.inverse_regression import InverseRegression
 from invreg.reduction.phd import PrincipalHessianDirections
 from invreg.reduction.save import SlicedAverageVariance
+from invreg.reduction.separate import SeparateInverseRegression
 from invreg.reduction.sir import SlicedInverseRegression
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "InverseRegression",
     "PartialLinearAV",
     "PrincipalHessianDirections",
+    "SeparateInverseRegression",
     "SlicedAverageVariance",
     "SlicedInverseRegression",
     "ares_path",

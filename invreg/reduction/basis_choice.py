@@ -18,7 +18,7 @@ from invreg.reduction.inverse_model import InverseModel
 from invreg.reduction.model import ReductionModel
 
 _PURPOSE = "Comparing bases"
-_DEGREES, _SPLINE_DF, _SLICES = (1, 2, 3, 4), (4, 6), (5, 10, 20)
+_DEGREES, _SPLINE_DF, _SLICES = (2, 3, 4), (5, 7), (5, 10, 20)
 
 
 class BasisChoice(Reduction):
@@ -36,7 +36,7 @@ class BasisChoice(Reduction):
         bases : list of str or int, optional
             Text is the right side of an inverse formula, such as ``"poly(M, 3)"``. A number is a
             count of slices. The default is this fit's own basis, polynomials of degree 1 to 4,
-            natural splines with 4 and 6 degrees of freedom, and 5, 10 and 20 slices, less any
+            natural splines with 5 and 7 knots, and 5, 10 and 20 slices, less any
             that the data cannot support.
 
         Returns
@@ -99,9 +99,9 @@ def _usual_bases(model: ReductionModel) -> list[str | int]:
     if model.needs_group_covariances:
         return slices
     y = ", ".join(term.text for term in response.terms)
-    smooth = [f"poly({y}, {degree})" for degree in _DEGREES]
+    smooth = [response.text, *(f"poly({y}, {degree})" for degree in _DEGREES)]
     if len(response.terms) == 1:
-        smooth += [f"cr({y}, df={df + 1})" for df in _SPLINE_DF]
+        smooth += [f"cr({y}, df={df})" for df in _SPLINE_DF]
     if isinstance(model, InverseModel) and model.formula is not None:
         smooth = list(dict.fromkeys([model.sample.sides["basis"].text, *smooth]))
     return [*smooth, *slices]

@@ -1,6 +1,6 @@
 """Level and power of the second-moment methods' tests of dimension, on simulated data.
 
-    python -m tests.studies.second_moments [runs]
+    python -m tests.studies.second_moments [dimension | others] [runs]
 
 The predictors are independent, or the response is independent of them, so that each method's
 assumptions give a known dimension. Each cell is the share of runs that reject at the 5% level.
@@ -105,7 +105,26 @@ def table(scenarios, runs, sizes=SIZES, seed=0):
     print()
 
 
+def other_tests(runs, n=100, p=10):
+    """The level of the test of an idle predictor, and of the permutation test."""
+    print(f"| predictors | y | {' | '.join(METHODS)} |\n|---|---|" + "---|" * len(METHODS))
+    for predictors, response, dimensions in (LEVEL[at] for at in (1, 4, 6, 9)):
+        cells = []
+        for method, d in zip(METHODS.values(), dimensions, strict=True):
+            rng, pvalues = np.random.default_rng(0), []
+            for _ in range(runs):
+                y, x, weights = draw(predictors, response, n, p, rng)
+                res = method(y, x, weights=weights).fit()
+                permuted = res._permutation_test(d, 39, rng)[2]
+                pvalues.append([res.coordinate_test(f"x{p}").pvalue, permuted])
+            cells.append("{:.1f}, {:.1f}".format(*100 * np.less_equal(pvalues, 0.05).mean(axis=0)))
+        print(f"| {predictors} | {response} | {' | '.join(cells)} |", flush=True)
+
+
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 2000
-    table(LEVEL, count)
-    table(POWER, count)
+    count = int(sys.argv[2]) if sys.argv[2:] else 2000
+    if sys.argv[1:2] == ["others"]:
+        other_tests(count)
+    else:
+        table(LEVEL, count)
+        table(POWER, count)
