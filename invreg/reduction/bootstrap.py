@@ -71,7 +71,7 @@ class BootstrapResults:
     def conf_int(self, alpha: float = 0.05) -> Any:
         """Return confidence intervals for the directions' coefficients.
 
-        They are percentile intervals, widened away from zero to allow for the shrinkage that
+        They are percentile intervals, corrected for the shrinkage that
         scaling a noisy vector to unit length causes. So they can reach 1 or -1.
 
         Parameters
@@ -99,11 +99,8 @@ class BootstrapResults:
                 f"{count:,} resamples are too few for alpha={alpha:g}. Use at least "
                 f"n_resamples={int(np.ceil(2 / alpha - 1 - 1e-9)):,}."
             )
-        unshrunk = _unshrunk(vectors, self._subspace.directions(vectors.shape[2]))
-        ends = np.quantile(
-            [self.resamples, unshrunk], [alpha / 2, 1 - alpha / 2], 1, method="weibull"
-        )
-        limits = {"lower": ends[0].min(axis=0).T.ravel(), "upper": ends[1].max(axis=0).T.ravel()}
+        lower, upper = _limits(vectors, self._subspace.directions(vectors.shape[2]), alpha)
+        limits = {"lower": lower.T.ravel(), "upper": upper.T.ravel()}
         levels = [direction_labels(vectors.shape[2]), self._names]
         return pd.DataFrame(
             limits, pd.MultiIndex.from_product(levels, names=["direction", "predictor"])
@@ -173,18 +170,23 @@ class BootstrapResults:
         return f"<BootstrapResults: {d} direction{'s' * (d > 1)}, {count:,} resamples>"
 
 
-def _unshrunk(vectors: Array, estimate: Array) -> Array:
-    """Scale each resampled coefficient by the length that the others would have without noise.
+def _limits(vectors: Array, estimate: Array, alpha: float) -> tuple[Array, Array]:
+    """Percentiles of each coefficient, scaled by the length of the others without their noise.
 
     Noise at right angles to the others' estimate can only lengthen them. So they are measured
-    along that estimate, less twice that noise's variance: enough, with a margin, to leave nothing
-    where they are all truly zero.
+    along that estimate, less that noise's variance.
     """
     tiny = np.finfo(float).tiny
     along = _sum_of_others(vectors * estimate) / np.sqrt(_sum_of_others(estimate**2) + tiny)
     across = np.maximum(_sum_of_others(vectors.var(axis=0)) - along.var(axis=0), 0)
-    others = np.maximum(np.maximum(along, 0) ** 2 - 2 * across, 0)
-    return np.asarray(vectors / np.sqrt(np.maximum(vectors**2 + others, tiny)))
+    others = np.maximum(along, 0) ** 2 - across
+    scaled = vectors / np.sqrt(np.maximum(vectors**2 + np.maximum(others, 0), tiny))
+    lower, upper = np.quantile(scaled, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
+    # Where the others may all be zero, with a margin, the interval goes all the way to ±1.
+    vanish = others <= across
+    lower[(vanish & (vectors < 0)).mean(axis=0) >= alpha / 2] = -1
+    upper[(vanish & (vectors > 0)).mean(axis=0) >= alpha / 2] = 1
+    return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
 
 def _sum_of_others(values: Array) -> Array:

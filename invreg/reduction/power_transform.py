@@ -24,7 +24,6 @@ from invreg.core.powers import (
 from invreg.core.rows import Block, Rows
 from invreg.core.short_blocks import reduce_short
 from invreg.formula.errors import listing
-from invreg.formula.syntax import split_formula
 from invreg.reduction.model import ReductionModel
 from invreg.reduction.predictor_rows import Predictors, predictor_rows, read_predictors
 from invreg.reduction.variables import some_rows
@@ -81,12 +80,8 @@ class PowerTransform:
     @property
     def formula(self) -> str | None:
         """The model's formula with the `rounded` powers, or None for a model built from arrays."""
-        model = self._original
-        if model.formula is None:
-            return None
-        old, new = model.sample.sides["predictors"].text, " + ".join(self._terms)
-        sides = (side.strip() for side in split_formula(model._compose(model.sample)))
-        return " ~ ".join(new if side == old else side for side in sides)
+        formula: str | None = self._original.formula and self.model.formula
+        return formula
 
     @cached_property
     def model(self) -> Any:

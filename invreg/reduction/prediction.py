@@ -163,11 +163,15 @@ class Prediction(Reduction):
         if d not in fitted:
             purpose = f"The first call of predict_response with d = {d}"
             sample = self.model.with_response(purpose).thin(_DASK_ROWS, purpose)
-            fitted[d] = _fit_response(sample, self.subspace, d)
+            fitted[d] = _fit_response(sample, self._training_points(sample, d))
         return fitted[d]
 
+    def _training_points(self, sample: LocalSample, d: int) -> Array:
+        """The reduced predictors on which the smoother is fitted."""
+        return project(sample, self.subspace, self.subspace.vectors[:, :d])
 
-def _fit_response(sample: LocalSample, subspace: Subspace, d: int) -> ResponseModel:
+
+def _fit_response(sample: LocalSample, points: Array) -> ResponseModel:
     columns, values = response_columns(sample), sample.values("response")
     names, levels = [name for name, _ in columns], columns[0][1]
     categorical = any(levels is not None for _, levels in columns)
@@ -184,12 +188,12 @@ def _fit_response(sample: LocalSample, subspace: Subspace, d: int) -> ResponseMo
             levels, y = tuple(end.item() for end in ends), (y == ends[1]).astype(np.intp)
         else:
             y = np.column_stack([value.values for value in values]).astype(float, copy=False)
-    points, weights = project(sample, subspace, subspace.vectors[:, :d]), sample.weights
+    weights = sample.weights
     fits = {
         group: GroupFit.of(points[rows], y[rows], None if weights is None else weights[rows])
         for group, rows in _members(sample).items()
     }
-    return ResponseModel(d, names, levels, categorical, fits)
+    return ResponseModel(points.shape[1], names, levels, categorical, fits)
 
 
 def _members(sample: LocalSample) -> dict[int, Array]:
