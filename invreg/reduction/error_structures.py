@@ -8,7 +8,7 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.moments import group_sums
-from invreg.core.rows import Block, Rows
+from invreg.core.rows import Block, LocalRows, Rows
 from invreg.core.saving import saved
 from invreg.reduction.marginals import Marginals
 
@@ -115,16 +115,31 @@ def noise_level(rows: Rows, marginals: Marginals, structure: str, df_resid: int)
 def _block_noise(
     block: Block, marginals: Marginals, inverse_scale: Array, probes: Array
 ) -> tuple[Array, Array]:
-    variates, totals = marginals.variates, marginals.fitted.weights
+    variates, inflated = marginals.variates, marginals.inflated_weights(block)
     weights = np.ones(len(block.values)) if block.weights is None else block.weights
-    basis = np.empty((len(weights), 0)) if variates.is_sliced else variates.at(block)
-    shares = 1 / totals[0 if block.codes is None else block.codes]
-    leverage = weights * (shares + np.einsum("ij,ij->i", basis, basis))
     errors = marginals.residuals(block)
     errors *= inverse_scale
-    sizes = weights**2 * np.einsum("ij,ij->i", errors, errors) / np.maximum(1 - leverage, 1e-8)
+    sizes = weights * inflated * np.einsum("ij,ij->i", errors, errors)
     if variates.is_sliced:
-        inflation = group_sums(sizes[:, None], block.codes, len(totals))
+        inflation = group_sums(sizes[:, None], block.codes, len(variates.table))
     else:
+        basis = variates.at(block)
         inflation = (basis.T * sizes) @ basis
     return inflation, errors.T @ (errors @ probes * weights[:, None])
+
+
+def optimism(rows: LocalRows, marginals: Marginals, variances: Array, vectors: Array) -> Array:
+    """Return what each row adds to its own reduced predictors, by being in the fitted curves."""
+    kept, fitted = marginals.kept, marginals.fitted
+    scale = np.sqrt(variances)[:, None]
+    scores = np.linalg.lstsq(marginals.cross.T[kept] / scale, vectors[kept] * scale, rcond=None)[0]
+    centres = fitted.stratum_means(marginals.strata)[:, kept]
+
+    def own_part(block: Block) -> Array:
+        centred = block.values[:, kept] - centres[0 if block.codes is None else block.codes]
+        products = (centred * marginals.residuals(block)[:, kept]) @ (1 / variances)
+        products *= marginals.inflated_weights(block)
+        own: Array = marginals.variates.at(block) @ scores * products[:, None]
+        return own
+
+    return rows.stack(own_part, fitted.origin)

@@ -73,6 +73,15 @@ class Marginals:
         """The positions of the predictors that vary."""
         return np.flatnonzero(self.beyond_rounding(self.squares))
 
+    def inflated_weights(self, block: Block) -> Array:
+        """Return each row's weight over 1 - its leverage, which undoes its pull on its own fit."""
+        leverage = 1 / self.fitted.weights[0 if block.codes is None else block.codes]
+        if not self.variates.is_sliced:
+            leverage = leverage + (self.variates.at(block) ** 2).sum(axis=1)
+        weights = 1.0 if block.weights is None else block.weights
+        inflated: Array = weights / np.maximum(1 - weights * leverage, 1e-8)
+        return inflated
+
     def residuals(self, block: Block) -> Array:
         """Return the predictors' residuals in a block that was read less the origin."""
         p = self.cross.shape[1]

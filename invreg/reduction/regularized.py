@@ -1,5 +1,6 @@
 """Sparse and ridge directions for inverse regression and SIR."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -11,6 +12,7 @@ from invreg.core.arrays import Array, read_only
 from invreg.core.extras import require
 from invreg.core.resampling import Seed
 from invreg.core.saving import saved
+from invreg.formula.sample import LocalSample
 from invreg.formula.transform import whole_number
 from invreg.reduction.base import direction_labels
 from invreg.reduction.folds import fold_problem
@@ -80,9 +82,9 @@ class Regularizable(ReductionModel):
         d = given_dimension(d, 1, min(len(kept), len(marginals.cross)))
         problem = fold_problem(rows, marginals, n_folds, generator)
         if penalty == "lasso":
-            path = sparse_path(problem, d, _trend(marginals), alpha)
+            path, optimism = sparse_path(problem, d, _trend(marginals), alpha)
         else:
-            path = ridge_path(problem, d, alpha)
+            path, optimism = ridge_path(problem, d, alpha)
 
         # The penalty fixes a subspace. Its directions are ordered as in a plain fit.
         coefficients, basis = path.coefficients[path.chosen], problem.f / np.sqrt(rows.nobs)
@@ -96,10 +98,12 @@ class Regularizable(ReductionModel):
         vectors[path.columns] = coefficients @ rotation
         vectors /= np.sqrt(marginals.squares[kept] / rows.nobs)[:, None]
         subspace = marginals.subspace(vectors, eigenvalues)
-        signs = np.sign((subspace.vectors[kept] * vectors).sum(axis=0))
-        path = replace(
-            path, columns=kept[path.columns], coefficients=path.coefficients @ (rotation * signs)
-        )
+        rotation *= np.sign((subspace.vectors[kept] * vectors).sum(axis=0))
+        path = replace(path, columns=kept[path.columns], coefficients=path.coefficients @ rotation)
+        if len(optimism) < rows.nobs:
+            optimism = optimism[:0]  # Rows are compressed only when so many that it is slight.
+        elif rows.weights is not None:
+            optimism /= np.sqrt(rows.weights)[:, None]
         return RegularizedResults(
             self,
             subspace,
@@ -109,6 +113,7 @@ class Regularizable(ReductionModel):
             marginals.fitted.counts,
             len(marginals.cross),
             alpha is not None,
+            optimism @ rotation,
         )
 
 
@@ -160,6 +165,8 @@ class RegularizedResults(WideResults):
     _counts: Array
     _basis_rank: int
     _given: bool
+    _optimism: Array
+    """Each row's reduced predictors, less those that it got when held out. It may have no rows."""
 
     fitted_by = "fit_regularized"
 
@@ -230,6 +237,23 @@ class RegularizedResults(WideResults):
     resid_cov, df_model, df_resid = map(_of_curves, ["resid_cov", "df_model", "df_resid"])
     predict, fittedvalues, resid = map(_of_curves, ["predict", "fittedvalues", "resid"])
     rsquared, fvalue, f_pvalue = map(_of_curves, ["rsquared", "fvalue", "f_pvalue"])
+
+    def _training_points(self, sample: LocalSample, d: int) -> Array:
+        points = super()._training_points(sample, d)
+        return points - self._optimism[:, :d] if len(self._optimism) else points
+
+    def remove_data(self) -> None:
+        super().remove_data()
+        vars(self)["_optimism"] = np.empty((0, self.dimension))
+
+    remove_data.__doc__ = WideResults.remove_data.__doc__
+
+    def _choose(
+        self, predictors: str | Sequence[str] | None, default: int, most: int
+    ) -> tuple[list[int], str]:
+        if len(self.subspace.kept) > default:
+            default = min(default, len(self.selected))
+        return super()._choose(predictors, default, most)
 
     def _facts(self) -> list[tuple[str, str]]:
         facts = [("No. Slices", f"{len(self._counts):,}")]

@@ -67,11 +67,12 @@ class Path:
     chosen: int
 
 
-def sparse_path(problem: Problem, d: int, trend: Array, alpha: float | None) -> Path:
+def sparse_path(problem: Problem, d: int, trend: Array, alpha: float | None) -> tuple[Path, Array]:
     """Fit the adaptive group lasso. `trend` holds the scores of a response that rises steadily.
 
     A first lasso screens the predictors, and gives them their weights and the basis its scores.
     Each fold repeats all of that on its own training rows, so the held-out ones stay unseen.
+    Return the path, and the `_optimism` of the chosen fit.
     """
     starts = [[_greedy_scores(problem, split, d) for split in problem.splits]]
     if d < len(trend) and trend.any():
@@ -88,10 +89,11 @@ def sparse_path(problem: Problem, d: int, trend: Array, alpha: float | None) -> 
     pilot = [_rescored(problem, *both) for both in zip(problem.splits, better, strict=True)]
     shares = 10.0 ** -np.linspace(0.125, 6, 48)
     alphas, fits, explained = _lasso_stage(problem, pilot, shares, alpha, final=True)
-    return _path(alphas, [fit[-1] for fit in fits], explained, pilot[-1].columns, alpha)
+    path = _path(alphas, [fit[-1] for fit in fits], explained, pilot[-1].columns, alpha)
+    return path, _optimism(problem, fits[path.chosen], pilot[-1].scores)
 
 
-def ridge_path(problem: Problem, d: int, alpha: float | None) -> Path:
+def ridge_path(problem: Problem, d: int, alpha: float | None) -> tuple[Path, Array]:
     """Fit the ridge, for which the scores and the directions solve one eigenproblem."""
     left, values, right = np.linalg.svd(problem.x, full_matrices=False)
     rotated = Problem(left * values, problem.f, problem.splits)
@@ -104,7 +106,8 @@ def ridge_path(problem: Problem, d: int, alpha: float | None) -> Path:
         turn = _nearest_orthonormal(fit.scores.T @ scores)  # so that the path is continuous
         scores = fit.scores @ turn
         whole.append(Fit(everything, right.T @ (fit.coefficients @ turn), scores))
-    return _path(alphas, whole, explained, everything, alpha)
+    path = _path(alphas, whole, explained, everything, alpha)
+    return path, _optimism(rotated, fits[path.chosen], whole[path.chosen].scores)
 
 
 def _ridge(problem: Problem, split: Split, d: int, alphas: Array) -> Iterator[Fit]:
@@ -194,7 +197,11 @@ def _lasso(
 ) -> Iterator[Fit]:
     """Yield the fits on the pilot's columns, each penalised in inverse proportion to its size."""
     x, sizes = _columns(problem.x, pilot.columns), np.linalg.norm(pilot.coefficients, axis=1)
-    targets = problem.f @ pilot.scores * split.training[:, None]
+    training = split.training
+    targets = problem.f @ pilot.scores * training[:, None]
+    if len(x) > 2 * len(sizes) > 0:
+        basis, x = np.linalg.qr(x[training])  # the same problem in fewer rows
+        targets, training = basis.T @ targets[training], np.ones(len(x), bool)
     coefficients = np.zeros((len(sizes), targets.shape[1]))
     gradients = np.linalg.norm(targets.T @ x, axis=0) * sizes
     for alpha in alphas * split.weight:
@@ -207,13 +214,13 @@ def _lasso(
                 break
             some = x[:, working] * sizes[working]
             coefficients[working] = _solve(
-                some[split.training],
-                targets[split.training],
+                some[training],
+                targets[training],
                 alpha,
                 coefficients[working],
                 tolerance,
             )
-            residuals = targets - some @ coefficients[working] * split.training[:, None]
+            residuals = targets - some @ coefficients[working] * training[:, None]
             gradients = np.linalg.norm(residuals.T @ x, axis=0) * sizes
             if not (gradients[~working] > alpha).any():
                 break
@@ -236,6 +243,8 @@ def _solve(x: Array, targets: Array, alpha: float, start: Array, tolerance: floa
             precompute=False,
             check_input=False,
             tol=tolerance,
+            selection="random",  # far quicker than cycling when the columns are correlated
+            random_state=0,
         )[1]
     return solution.reshape(start.T.shape).T
 
@@ -249,6 +258,15 @@ def _explained(problem: Problem, fits: Sequence[Fit]) -> Array:
         shares.append((reduced * (2 * problem.f[held] @ fit.scores - reduced)).sum())
     total: float = problem.splits[-1].weight * fits[0].scores.shape[1]
     return np.array([share * len(shares) / total for share in shares])
+
+
+def _optimism(problem: Problem, fits: Sequence[Fit], scores: Array) -> Array:
+    """Return how far each row's fit to the `scores` moves when the row is let into the fit."""
+    moves = np.zeros((len(problem.x), scores.shape[1]))
+    for split, fit in zip(problem.splits, fits, strict=True):
+        fitted = _columns(problem.x, fit.columns) @ fit.coefficients @ (fit.scores.T @ scores)
+        moves += fitted if fit is fits[-1] else -fitted * ~split.training[:, None]
+    return moves
 
 
 def _with(alphas: Array, alpha: float | None) -> Array:

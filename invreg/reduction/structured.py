@@ -12,8 +12,15 @@ from invreg.core.arrays import Array
 from invreg.core.resampling import Seed
 from invreg.core.saving import saved
 from invreg.formula.errors import listing
+from invreg.formula.sample import LocalSample
 from invreg.reduction.dimension import check_method
-from invreg.reduction.error_structures import ErrorFit, NoiseLevel, error_fits, noise_level
+from invreg.reduction.error_structures import (
+    ErrorFit,
+    NoiseLevel,
+    error_fits,
+    noise_level,
+    optimism,
+)
 from invreg.reduction.inverse_curves import Curves, InverseCurves
 from invreg.reduction.inverse_model import InverseModel
 from invreg.reduction.marginals import Marginals, marginal_fits
@@ -213,6 +220,12 @@ class StructuredResults(InverseCurves, WideResults):
     resid_cov = property(refused("resid_cov", _FULL_COVARIANCE))
     cov_params = refused("cov_params", _FULL_COVARIANCE)
     canonical_correlations = property(refused("canonical_correlations", _FULL_COVARIANCE))
+
+    def _training_points(self, sample: LocalSample, d: int) -> Array:
+        rows, vectors = self.model._row_builder()(sample), self.subspace.vectors[:, :d]
+        points = super()._training_points(sample, d)
+        points -= optimism(rows, self.marginals, self._variances, vectors)
+        return points
 
     def _facts(self) -> list[tuple[str, str]]:
         return [("Basis Rank", f"{len(self.marginals.cross):,}"), ("Errors", self.structure)]
