@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import invreg
@@ -56,3 +57,26 @@ def test_saved_results_predict_without_their_rows(kind, tmp_path):
         assert str(again.summary()) == str(res.summary())
         assert_frame_equal(again.transform(new), res.transform(new))
         assert again.predict_response(new).equals(predicted)
+
+
+@pytest.mark.parametrize("kind", ["ridge", "diagonal"])
+def test_predictions_are_not_shrunk_by_the_fit_to_the_training_rows(kind):
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=500)
+    x = rng.normal(size=(500, 1000)) + 0.1 * np.outer(y, rng.normal(size=1000))
+    model = InverseRegression(x[:100], y[:100], response=y[:100])
+    res = model.fit_regularized(penalty=kind, rng=0) if kind == "ridge" else model.fit(kind, 1)
+    assert np.polyfit(res.predict_response(x[100:]), y[100:], 1)[0] == pytest.approx(1, abs=0.25)
+
+
+def test_the_link_is_learned_from_rows_left_out_in_turn():
+    data, weights = simulate(20, 30), np.random.default_rng(1).uniform(0.5, 2, 20)
+    res = InverseRegression.from_formula(". - extra ~ y", data, weights=weights).fit("diagonal", 1)
+    x, root = data.iloc[:, :30].to_numpy(), np.sqrt(weights)
+    centred, expected = x - np.average(x, axis=0, weights=weights), []
+    for row in range(20):
+        others = np.arange(20) != row
+        slopes = np.polyfit(data.y[others], x[others], 1, w=root[others])[0]
+        expected.append(centred[row] @ (slopes / res.error_variances))
+    ratios = res._training_points(res.model.sample, 1)[:, 0] / expected
+    assert_allclose(ratios, ratios[0])

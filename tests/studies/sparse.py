@@ -104,4 +104,4 @@ def main(runs):
 
 if __name__ == "__main__":
     warnings.simplefilter("error")
-    main(int(sys.argv[1]) if sys.argv[1:] else 30)
+    main(int(sys.argv[1]) if sys.argv[1:] else 24)

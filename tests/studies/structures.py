@@ -12,8 +12,17 @@ from scipy.signal import lfilter
 import invreg
 
 SIZES = [(30, 5), (400, 10), (50, 500), (200, 2000)]
-ERRORS = ["normal", "correlated", "one factor", "heavy", "skewed", "rare", "fan", "weighted"]
-ERRORS += ["weak signal"]
+ERRORS = [
+    "normal",
+    "correlated",
+    "one factor",
+    "heavy",
+    "skewed",
+    "rare",
+    "fan",
+    "weighted",
+    "weak signal",
+]
 METHODS = ["criterion", "aic", "bic"]
 
 
@@ -47,26 +56,24 @@ def choices(rng, n, p, d, errors, structure, basis):
     if structure == "diagonal":
         x *= np.exp(rng.standard_normal(p))
     res = invreg.InverseRegression(x, basis(y), weights=weights).fit(structure)
-    others = [res.select_dimension(m) if weights is None else np.nan for m in METHODS[1:]]
-    return [res.dimension, *others]
+    return [res.select_dimension(method) for method in METHODS[: 3 if weights is None else 1]]
 
 
 def dimension_table(runs, rng):
-    """Each cell pools both structures, and a cubic with five slices."""
+    """Each cell pools d = 0, 1 and 2, both structures, and a cubic with five slices."""
     bases = [lambda y: invreg.poly(y, 3), lambda y: invreg.slices(y, 5)]
     fits = [(structure, basis) for structure in ("diagonal", "isotropic") for basis in bases]
-    print("| errors | n × p | " + " | ".join(METHODS) + " |\n|---|---|" + "---|" * len(METHODS))
+    print("| errors | " + " | ".join(f"{n} × {p:,}" for n, p in SIZES) + " |")
+    print("|---|" + "--:|" * len(SIZES))
     for errors in ERRORS:
+        cells = []
         for n, p in SIZES:
-            rates = []
-            for d in range(3):
-                found = [choices(rng, n, p, d, errors, *fits[run % 4]) for run in range(runs)]
-                rates.append(np.where(np.isnan(found), np.nan, np.equal(found, d)).mean(axis=0))
-            cells = [
-                " / ".join(f"{100 * rate:.0f}" for rate in by_d) for by_d in np.transpose(rates)
+            right = [
+                np.equal(choices(rng, n, p, run % 3, errors, *fits[run % 4]), run % 3)
+                for run in range(runs)
             ]
-            cells = ["" if "nan" in cell else cell for cell in cells]
-            print(f"| {errors} | {n} × {p:,} | " + " | ".join(cells) + " |", flush=True)
+            cells.append(" / ".join(f"{100 * rate:.0f}" for rate in np.mean(right, axis=0)))
+        print(f"| {errors} | " + " | ".join(cells) + " |", flush=True)
 
 
 def level_table(runs, rng):
@@ -84,7 +91,7 @@ def level_table(runs, rng):
 
 if __name__ == "__main__":
     warnings.simplefilter("error")
-    count = int(sys.argv[1]) if sys.argv[1:] else 100
+    count = int(sys.argv[1]) if sys.argv[1:] else 240
     dimension_table(count, np.random.default_rng(0))
     print()
-    level_table(10 * count, np.random.default_rng(1))
+    level_table(4 * count, np.random.default_rng(1))
