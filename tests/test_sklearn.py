@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -29,8 +30,10 @@ def data():
 
 @each
 def test_scikit_learn_checks(name):
-    needs_wide = {"check_sample_weight_equivalence_on_dense_data": "fits 30 predictors to 15 rows"}
-    check_estimator(getattr(transformers, name)(), expected_failed_checks=needs_wide, on_skip=None)
+    excused = {"check_sample_weight_equivalence_on_dense_data": "fits 30 predictors to 15 rows"}
+    if version("scikit-learn").startswith("1.6.") and name.startswith(("Dir", "SlicedAv")):
+        excused["check_n_features_in_after_fitting"] = "has a class of 4 rows"
+    check_estimator(getattr(transformers, name)(), expected_failed_checks=excused, on_skip=None)
 
 
 @each

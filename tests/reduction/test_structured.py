@@ -221,7 +221,7 @@ def test_a_given_dimension_replaces_the_test(table):
         ("I(0 * a) + I(0 * b) ~ y", ("isotropic",), "Every predictor is constant"),
         ("a + b ~ I(0 * y)", ("isotropic",), "is constant"),
         ("a + b ~ C(y)", ("diagonal",), "too few rows|levels"),
-        ("I(1e200 * a) + b ~ y", ("diagonal",), "overflow"),
+        ("I(1e200 * a) + b ~ y", ("diagonal",), "too large"),
     ],
 )
 def test_refusals(table, formula, arguments, message):
