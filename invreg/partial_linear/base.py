@@ -282,7 +282,9 @@ class Inference(Saveable):
         Returns
         -------
         FTest
-            As for `added_test`.
+            As for `added_test`. Under any HC covariance, the gain in the sum of squares is compared
+            with what unequal variances would give by chance, which holds the level even with five
+            rows a subset.
 
         Examples
         --------

@@ -6,15 +6,15 @@ multiple of the errors of the effects. `Errors` holds the covariances of those p
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.moments import group_sums
-from invreg.core.rows import Block, Rows
+from invreg.core.rows import Block
 from invreg.core.saving import saved
 from invreg.partial_linear.least_squares import LocalFit
+from invreg.partial_linear.lines import LocalLines
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3")
 
@@ -25,7 +25,7 @@ class Errors:
     """Covariances between the errors of two nested fits, or of one fit with itself."""
 
     own: Array
-    """Subsets × 3: level with level, level with slope, and slope with slope."""
+    """Subsets × 2: level with level, and slope with slope."""
     level_effects: Array
     """Subsets × effects."""
     slope_effects: Array
@@ -41,7 +41,7 @@ class Errors:
     def of_slopes(self, fit: LocalFit) -> Array:
         """The variance of each slope."""
         gaps = fit.lines.slopes @ fit.whitener
-        return self._combine(self.own[:, 2], self.slope_effects, gaps, fit.rank)
+        return self._combine(self.own[:, 1], self.slope_effects, gaps, fit.rank)
 
     def of_params(self, fit: LocalFit) -> Array:
         """The covariance matrix of the coefficients."""
@@ -56,35 +56,27 @@ class Errors:
 
 
 Pair = tuple[LocalFit, LocalFit]
+SandwichSums = tuple[Array, Array, Array]
 
 
 def classical_errors(fit: LocalFit) -> Errors:
     """Errors under constant variance. They also serve between `fit` and a smaller fit."""
     lines, scale = fit.lines, fit.scale
-    own = np.column_stack([scale / lines.weights, 0 * lines.weights, lines.per_spread(scale)])
+    own = np.column_stack([scale / lines.weights, lines.per_spread(scale)])
     none = np.zeros((len(own), fit.rank))
     return Errors(own, none, none, scale * np.eye(fit.rank))
 
 
-def robust_errors(rows: Rows, pairs: Sequence[Pair], cov_type: str) -> list[Errors]:
-    """Sandwich estimates for pairs of nested fits, the largest last, from one pass."""
-    lines = pairs[-1][1].lines
-    take = partial(_sandwich_sums, pairs=pairs, cov_type=cov_type)
-    errors = []
-    for level, slope, effects in rows.reduce(take, origin=lines.block_origin):
-        level, slope = level / lines.weights[:, None], lines.per_spread(slope)
-        own = (
-            level[:, 0] / lines.weights,
-            slope[:, 0] / lines.weights,
-            lines.per_spread(slope[:, 1]),
-        )
-        errors.append(Errors(np.column_stack(own), level[:, 2:], slope[:, 2:], effects))
-    return errors
+def robust_errors(sums: SandwichSums, lines: LocalLines) -> Errors:
+    """The sandwich estimate for one pair of fits."""
+    level, slope, effects = sums
+    level, slope = level / lines.weights[:, None], lines.per_spread(slope)
+    own = level[:, 0] / lines.weights, lines.per_spread(slope[:, 1])
+    return Errors(np.column_stack(own), level[:, 2:], slope[:, 2:], effects)
 
 
-def _sandwich_sums(
-    block: Block, pairs: Sequence[Pair], cov_type: str
-) -> tuple[tuple[Array, Array, Array], ...]:
+def sandwich_sums(block: Block, pairs: Sequence[Pair], cov_type: str) -> tuple[SandwichSums, ...]:
+    """Sum the products of the scores of pairs of nested fits, the largest last."""
     largest = pairs[-1][1]
     lines, n_subsets = largest.lines, len(largest.lines.subsets)
     block = lines.sweep(block)

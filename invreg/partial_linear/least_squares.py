@@ -49,6 +49,10 @@ class LocalFit:
             self.lines, self.columns[kept], self.whitener[:, kept], self.effects[kept], ssr
         )
 
+    def straightened(self) -> "LocalFit":
+        """Return the fit on the same columns with one line in place of the local ones."""
+        return LocalFit.of(self.lines.straightened(), self.columns)
+
     @property
     def rank(self) -> int:
         return len(self.columns)

@@ -172,7 +172,8 @@ class PartialLinearAV:
         ----------
         cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3"}, default "nonrobust"
             The HC estimates allow the errors' variance to differ from row to row. They serve for
-            every standard error, interval and test.
+            every standard error, interval and test. With weights, "nonrobust" takes a row's
+            variance as inversely proportional to its weight, so sampling weights need an HC.
         use_t : bool, optional
             Whether p-values and intervals come from the t distribution or the normal. As in
             statsmodels, the default is t for "nonrobust" alone.

@@ -2,10 +2,10 @@
 
 from invreg.partial_linear import terms
 from invreg.partial_linear.base import Inference
+from invreg.partial_linear.hypotheses import describe_df
 from invreg.summary import Panel, Summary, number, pvalue
 
 _MOST_SUBSETS = 20
-_ROWS_FOR_A_SANDWICH = 100
 
 
 class Report(Inference):
@@ -102,8 +102,7 @@ class Report(Inference):
             except ValueError as error:
                 notes.append(f"Not tested: {label.lower()}. {error}")
                 continue
-            df = f"{test.df_num}, {test.df_denom}"
-            rows[label] = [f"{test.statistic:.3f}", df, pvalue(test.pvalue)]
+            rows[label] = [f"{test.statistic:.3f}", describe_df(test), pvalue(test.pvalue)]
         return Panel(["Null hypothesis", "F", "df", "P>F"], list(rows), list(rows.values()))
 
     def _notes(self) -> list[str]:
@@ -115,11 +114,10 @@ class Report(Inference):
                 f"Generalised cross-validation chose this partition from {self.n_tried}. The "
                 "p-value for a straight line is multiplied by that number, to allow for the choice."
             )
-        few = self.nobs < _ROWS_FOR_A_SANDWICH * len(subsets)
-        if self.cov_type != "nonrobust" and few and subsets.n_params > 2:
+        if self.model.sample.weighted and self.cov_type == "nonrobust":
             notes.append(
-                f"With under {_ROWS_FOR_A_SANDWICH} rows a subset, the robust test of a straight "
-                "line rejects too often. Use fewer subsets for it."
+                "The standard errors and tests take a row's variance as inversely proportional to "
+                "its weight. For sampling weights, use fit(cov_type='HC3')."
             )
         if len(subsets) > _MOST_SUBSETS:
             notes.append(f"Shown: {_MOST_SUBSETS} of {len(subsets):,} subsets. curve() gives all.")

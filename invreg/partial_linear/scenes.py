@@ -81,8 +81,8 @@ def classical_scenes(sample: Sample, fit: LocalFit) -> list[Scene]:
     from invreg.graphics.canvas import thin
     from invreg.graphics.scene import Frame, Scene
 
-    line = fit.lines.straightened()
-    straight, length = LocalFit.of(line, fit.columns), np.sqrt(line.spreads[0])
+    straight = fit.straightened()
+    line, length = straight.lines, np.sqrt(straight.lines.spreads[0])
     slope, center, columns = straight.slopes[0], line.centers[0], straight.columns
     # With the direction of z as one more row, these rows have the cross-products of the terms.
     terms = np.vstack([length * line.slopes, line.root])[:, columns]

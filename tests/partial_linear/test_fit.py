@@ -6,6 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import chi2
 
 import invreg
 from invreg import PartialLinearAV
@@ -54,10 +55,37 @@ def test_results_equal_those_of_the_full_matrices(cov_type, weights):
     centers = res.curve()["center"].tolist()
     straight = [f"b{at} = b0" for at in (1, 2, 3)]
     straight += [f"a{at} - a0 = {centers[at] - centers[0]:.15f} * b0" for at in (1, 2, 3)]
-    for ours, null in ((res.added_test(), ["w", "v"]), (res.linearity_test(), straight)):
+    tests = [(res.added_test(), ["w", "v"]), (res.linearity_test(), straight)]
+    for ours, null in tests if cov_type == "nonrobust" else tests[:1]:
         theirs = twin.f_test(", ".join(null))
         close([ours.statistic, ours.pvalue], [theirs.fvalue, theirs.pvalue], atol=0)
         assert (ours.df_num, ours.df_denom) == (theirs.df_num, theirs.df_denom)
+
+
+@pytest.mark.parametrize("weights", [np.ones(len(DATA)), DATA.case], ids=["plain", "weighted"])
+def test_the_robust_test_of_a_line_equals_its_formula_in_full_matrices(weights):
+    data = DATA.assign(z=DATA.z.clip(lower=2), g=DATA.g.mask(DATA.index == 7, "alone"))
+    res = fit(FORMULA, data, "HC3", added="w", weights=weights)
+    root = np.sqrt(np.asarray(weights))
+    for ours, terms in ((res, "x + g + w"), (res.without_added, "x + g")):
+        designs = (root[:, None] * dense(data, terms, cut).to_numpy() for cut in (BREAKS, []))
+        local, line = (design @ np.linalg.pinv(design) for design in designs)
+        y, gain = root * data.y.to_numpy(), local - line
+        variances = (y - line @ y) ** 2 / np.maximum(1 - line.diagonal(), 1e-9)
+        mean = gain.diagonal() @ variances
+        df = mean**2 / (variances @ (gain - np.diag(gain.diagonal())) ** 2 @ variances)
+        test, ratio = ours.linearity_test(), y @ gain @ y / mean
+        close([test.statistic, test.df_num], [ratio, df])
+        close(test.pvalue, chi2.sf(ratio * df, df), atol=0)
+
+
+def test_the_robust_test_of_a_line_holds_its_level_in_small_subsets():
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(300):
+        z = rng.uniform(size=200)
+        y = z + rng.normal(size=200) * (0.2 + 2 * z**2)
+        pvalues.append(PartialLinearAV(y, z=z, partition=25).fit("HC3").linearity_test().pvalue)
+    assert 0.015 < np.mean(np.array(pvalues) < 0.05) < 0.09
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC3"])
@@ -107,7 +135,7 @@ def test_a_subset_of_equal_values_has_no_slope(cov_type):
     assert len(counts) == 5
     assert np.ptp(counts[1:]) <= 1
     assert_same(res, dense_fit(data, "x", res.breaks, cov_type=cov_type))
-    assert res.linearity_test().df_num == 7
+    assert res.df_model == 9
     assert "no slope" in str(res.summary())
 
 
@@ -233,9 +261,11 @@ def test_an_exact_fit_has_no_made_up_test():
 
 
 def test_a_singular_robust_covariance_is_reported():
-    res = fit(f"y ~ {CUT}", DATA.assign(y=DATA.y * (DATA.z > 2)), "HC3")
+    data = DATA.assign(y=DATA.y * (DATA.z > 2), w=DATA.w * (DATA.z <= 2))
+    res = fit(f"y ~ {CUT}", data, "HC3", added="w")
+    assert res.linearity_test().pvalue < 1e-6
     with pytest.raises(ValueError, match="residuals vanish"):
-        res.linearity_test()
+        res.added_test()
     assert "Not tested" in str(res.summary())
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from invreg import PartialLinearAV
 
 RUNS = 1000
-SETTINGS = [(100, 5), (100, None), (500, 5), (500, None), (500, 25)]
+SETTINGS = [(40, 7), (100, 5), (100, None), (500, 5), (500, None), (500, 25), (500, 100)]
 
 
 def rejections(n, partition, fan, rng):
