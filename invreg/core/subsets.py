@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -124,6 +124,11 @@ class CutRule:
 
 
 def _checked_breaks(breaks: Any) -> Array:
+    if isinstance(breaks, Real):  # R's cut() would read it as a count.
+        raise ValueError(
+            f"partition's breaks must be a list. Write breaks=[{breaks}] for one cut point, or "
+            "give a number of subsets in place of breaks=."
+        )
     try:
         points = np.array(breaks, dtype=float, ndmin=1)
     except (TypeError, ValueError):

@@ -39,15 +39,17 @@ class Partition(Transform):
 
     def learn(
         self,
-        z: Any,
+        z: Any = None,
         /,
         n_subsets: Any = None,
-        *,
         method: Any = "quantile",
+        *,
         breaks: Any = None,
         labels: Any = None,
         **unknown: Any,
     ) -> None:
+        if z is None:
+            raise ValueError("Give partition its variable first and unnamed: partition(z, 7).")
         rule = CutRule.of(n_subsets, method, breaks, labels is not None, **unknown)
         values = read_z(z)
         self.rule = rule if labels is None else label_rule(values, labels)
@@ -88,8 +90,8 @@ def partition(
     z: Any,
     /,
     n_subsets: int | None = None,
-    *,
     method: str = "quantile",
+    *,
     breaks: Any = None,
     labels: Any = None,
 ) -> Any:

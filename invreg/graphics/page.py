@@ -23,7 +23,7 @@ from invreg.graphics.scene import (
 )
 
 # A coordinate takes five bytes in each of 21 frames, so these keep a page under 300 kB.
-_MAX_POINTS, _MAX_SUBSETS, _MAX_LETTERS, _GRID = 1000, 250, 120, 9999
+_MAX_POINTS, _MAX_SUBSETS, _MAX_LETTERS, _GRID = 1000, 256, 120, 9999
 
 
 def render_page(scene: Scene) -> str:

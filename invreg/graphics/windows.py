@@ -41,6 +41,14 @@ class SliderWindow:
     ax : matplotlib.axes.Axes
     slider : matplotlib.widgets.Slider
         ``slider.val`` is the current λ, and ``slider.set_val`` moves it.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> seo = invreg.datasets.load_seo()
+    >>> res = invreg.PartialLinearAV.from_formula("y ~ x1 + partition(z, breaks=[30])", seo).fit()
+    >>> res.ares_path(added="w").interact(block=False).slider.val
+    0
     """
 
     def __init__(self, scene: Scene, fig: Figure | None) -> None:
@@ -85,6 +93,14 @@ class PartitionEditor(Generic[Fit]):
         The fit with those cut points.
     figure : matplotlib.figure.Figure
     ax : matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import invreg
+    >>> seo = invreg.datasets.load_seo()
+    >>> res = invreg.PartialLinearAV.from_formula("y ~ x1 + partition(z, breaks=[30])", seo).fit()
+    >>> res.edit_partition(block=False)
+    <PartitionEditor: breaks=[30.0]>
     """
 
     def __init__(
@@ -117,6 +133,9 @@ class PartitionEditor(Generic[Fit]):
         )
         if ax is None:
             freeze_layout(self.figure)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: breaks={self.breaks}>"
 
     def _press(self, event: Any) -> None:
         if event.inaxes is not self.ax or self.figure.canvas.widgetlock.locked():

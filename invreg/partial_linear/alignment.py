@@ -9,7 +9,7 @@ import pandas as pd
 from invreg.core.arrays import Array
 from invreg.formula.design import Side
 from invreg.formula.expression import Expression
-from invreg.formula.reading import array_table, as_array
+from invreg.formula.reading import _fresh, array_table, as_array
 from invreg.formula.sample import LocalSample, Terms
 from invreg.formula.selection import Selection
 from invreg.formula.table import Table
@@ -36,9 +36,10 @@ def on_rows_used(values: Any, name: str, index: Any, positions: Array | None) ->
     elif len(values) == len(index):
         values = values[positions]
     elif len(values) != len(used):
+        every = f", or for each of the {len(index):,} that it was given" * (len(index) > len(used))
         raise ValueError(
             f"{name} has {len(values):,} rows. Give a value for each of the {len(used):,} rows "
-            f"that the fit used, or for each of the {len(index):,} in the data."
+            f"that the fit used{every}."
         )
     refuse_missing(int(np.asarray(pd.isna(values)).reshape(len(used), -1).any(axis=1).sum()), name)
     return values
@@ -60,9 +61,7 @@ def with_arrays(sample: LocalSample, sides: Mapping[str, Side], **arrays: Any) -
         new, _, names = array_table({side: array}, {side: "w"})
         every[side] = terms = []
         for given in names[side]:
-            name = given
-            while name in taken:
-                name += "_"
+            name = _fresh(given, taken)
             taken.add(name)
             columns[name] = new.variable(given)
             terms.append((Expression.column(name),))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +9,15 @@ import numpy as np
 import pandas as pd
 
 from invreg.core.arrays import Array
+from invreg.core.limits import check_cells
 from invreg.core.rank import span
 from invreg.formula.reading import caller_names
 from invreg.partial_linear.estimates import blend
 from invreg.partial_linear.foreign import Problem, read_results
+from invreg.partial_linear.glm import fit_glm
 from invreg.partial_linear.lines import shorten
 from invreg.partial_linear.moving import MovingFit, check_lambdas
+from invreg.partial_linear.terms import spanned_error
 
 if TYPE_CHECKING:
     from invreg.graphics.scene import Scene
@@ -51,8 +53,30 @@ def ares_path(results: Any, added: Any, lambdas: Any = None) -> ResidualPath:
     >>> path.resid().std(axis=1).round(1).tolist()
     [35.1, 18.1, 5.3]
     """
+    if isinstance(lambdas, str):
+        raise TypeError("The order is ares_path(results, added, lambdas): the terms come first.")
     lambdas = check_lambdas(lambdas)
     return ResidualPath(read_results(results, added, caller_names()), lambdas)
+
+
+def _orthogonalise(problem: Problem, late: list[int]) -> tuple[Array, Array, Array]:
+    """Return the independent columns, `late` ones last, an orthonormal basis, and the map to it."""
+    design, weights = problem.design, problem.weights * problem.counts
+    constant = (design == design[0]).all(axis=0) & (design[0] != 0)
+    constant[late] = False
+    early = [at for at in np.argsort(~constant, kind="stable") if at not in late]
+    order = np.array(early + late)
+    centred = design[:, order]
+    noise = 4 * problem.resolution[order] * np.sqrt(weights @ centred**2)
+    # Beside an intercept, a column's origin should cost no accuracy.
+    means = weights @ centred / weights.sum() * constant.any()
+    means[0] = 0
+    centred -= means
+    spanned = span(shorten(centred * np.sqrt(weights)[:, None]), noise)
+    whitener = spanned.whitener[spanned.kept]
+    if constant.any():
+        whitener[0] -= means @ spanned.whitener / design[0, order[0]]
+    return order[spanned.kept], centred @ spanned.whitener, whitener
 
 
 class ResidualPath(MovingFit):
@@ -69,70 +93,42 @@ class ResidualPath(MovingFit):
     """
 
     def __init__(self, problem: Problem, lambdas: Sequence[float] | None) -> None:
-        super().__init__(lambdas, " + ".join(problem.added), len(problem.response))
+        super().__init__(lambdas, list(problem.added), len(problem.response))
         self._problem = problem
         late = [column for columns in problem.added.values() for column in columns]
-        order = np.array([at for at in range(len(problem.names)) if at not in late] + late)
-        targets = problem.response - problem.offset
-        weighted = np.column_stack([problem.design[:, order], targets])
-        root = shorten(weighted * np.sqrt(problem.weights * problem.counts)[:, None])
-        spanned = span(root[:, :-1], np.zeros(len(order)))
-        self._columns = order[spanned.kept]
+        self._columns, self._basis, self._whitener = _orthogonalise(problem, late)
         for name, columns in problem.added.items():
             if not np.isin(columns, self._columns).any():
-                raise ValueError(
-                    f"The added term '{name}' is spanned by the other terms, so adding it changes "
-                    "nothing. Add another term, or leave out those it repeats."
-                )
-        self._design = problem.design[:, self._columns]
-        self._n_base = base = int((spanned.kept < len(order) - len(late)).sum())
+                raise spanned_error(name)
+        self._n_base = base = int(np.isin(self._columns, late, invert=True).sum())
         if problem.family is None:
-            whitener, effects = spanned.whitener[spanned.kept], spanned.basis.T @ root[:, -1]
-            self._ends = whitener[:, :base] @ effects[:base], whitener @ effects
+            weights, left = problem.weights * problem.counts, problem.response - problem.offset
+            end = (weights * left) @ self._basis
+            end += (weights * (left - self._basis @ end)) @ self._basis  # What rounding left.
+            start = end[:base]
         else:
-            end = self._fit_glm(self._design, 0.0, None)
-            start = self._fit_glm(self._design[:, :base], 0.0, None)
-            self._ends = np.append(start, np.zeros(len(end) - base)), end
-        self._known: dict[float, Array] = {0.0: self._ends[0], 1.0: self._ends[1]}
+            end = fit_glm(problem, self._basis, 0.0, None)
+            start = fit_glm(problem, self._basis[:, :base], 0.0, None)
+        self._known: dict[float, Array] = {
+            0.0: np.append(start, np.zeros(len(end) - base)),
+            1.0: end,
+        }
 
-    def _fit_glm(self, design: Array, held: Array | float, guess: Array | None) -> Array:
-        from statsmodels.genmod.generalized_linear_model import GLM
-        from statsmodels.tools.sm_exceptions import DomainWarning
-
-        if not design.shape[1]:
-            return np.empty(0)
-        problem = self._problem
-        # The caller was told of a link's domain when fitting the model.
-        with warnings.catch_warnings(action="ignore", category=DomainWarning):
-            model = GLM(
-                problem.response,
-                design,
-                problem.family,
-                offset=problem.offset + held,
-                var_weights=problem.weights * problem.counts,
-            )
-        fitted = model.fit(start_params=guess, maxiter=200, atol=1e-12, rtol=1e-13)
-        if not fitted.converged:
-            raise ValueError(
-                "The GLM does not converge along the path. Check that the models with and without "
-                "the added terms can each be fitted, and that neither separates the response."
-            )
-        return np.asarray(fitted.params)
-
-    def _coefficients(self, value: float) -> Array:
+    def _effects(self, value: float) -> Array:
+        """Return the coefficients of the orthonormal columns."""
         if value in self._known:
             return self._known[value]
-        coefficients, base = blend(*self._ends, value), self._n_base
+        effects, base = blend(self._known[0], self._known[1], value), self._n_base
         if self._problem.family is not None:
-            held = self._design[:, base:] @ coefficients[base:]
-            coefficients[:base] = self._fit_glm(self._design[:, :base], held, coefficients[:base])
-            self._known[value] = coefficients
-        return coefficients
+            held = self._basis[:, base:] @ effects[base:]
+            effects[:base] = fit_glm(self._problem, self._basis[:, :base], held, effects[:base])
+            self._known[value] = effects
+        return effects
 
     def _marks(self, value: float, rows: Array | slice = slice(None)) -> tuple[Array, Array]:
         """Return the fitted values and Pearson residuals of some rows."""
         problem = self._problem
-        fitted = self._design[rows] @ self._coefficients(value) + problem.offset[rows]
+        fitted = self._basis[rows] @ self._effects(value) + problem.offset[rows]
         precision = problem.weights[rows]
         if problem.family is not None:
             fitted = problem.family.fitted(fitted)
@@ -143,11 +139,19 @@ class ResidualPath(MovingFit):
     def params(self) -> pd.DataFrame:
         """A row a λ: the coefficients, less any column that earlier ones span."""
         order = np.argsort(self._columns)
-        values = np.array([self._coefficients(value)[order] for value in self.lambdas])
+        values = np.array([self._whitener[order] @ self._effects(value) for value in self.lambdas])
         return self._by_lambda(values, [self._problem.names[at] for at in self._columns[order]])
 
     def fittedvalues(self, at: float | None = None) -> Any:
-        """Return the fitted means at one λ as a Series, or by default with a row for each λ."""
+        """Return the fitted means at one λ as a Series, or by default with a row for each λ.
+
+        Examples
+        --------
+        >>> import invreg, statsmodels.formula.api as smf
+        >>> path = invreg.ares_path(smf.ols("y ~ x1", invreg.datasets.load_seo()).fit(), "w")
+        >>> path.fittedvalues(0.5).shape, path.fittedvalues().shape
+        ((40,), (101, 40))
+        """
         return self._by_row(lambda value: self._marks(value)[0], at, self._problem.index)
 
     def resid(self, at: float | None = None) -> Any:
@@ -159,7 +163,16 @@ class ResidualPath(MovingFit):
         return self._by_row(lambda value: self._marks(value)[1], at, self._problem.index)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the path in long form, with a row for each λ and row of the fit."""
+        """Return the path in long form, with a row for each λ and row of the fit.
+
+        Examples
+        --------
+        >>> import invreg, statsmodels.formula.api as smf
+        >>> path = invreg.ares_path(smf.ols("y ~ x1", invreg.datasets.load_seo()).fit(), "w")
+        >>> list(path.to_frame())
+        ['lambda', 'row', 'fitted', 'resid', 'resid_pearson']
+        """
+        check_cells(5 * len(self.lambdas) * self.nobs, "This table", "Use fewer lambdas.")
         figures = {"fitted": self.fittedvalues, "resid": self.resid}
         figures["resid_pearson"] = self.resid_pearson
         columns = {name: figure().to_numpy().ravel() for name, figure in figures.items()}
@@ -178,7 +191,7 @@ class ResidualPath(MovingFit):
             lambda value: Frame(np.column_stack(self._marks(value, rows))),
             f"fitted {problem.response_name}",
             f"{kind}residual",
-            f"Adding {self.added}",
+            self._title,
             self.nobs,
             zero_line=True,
         )

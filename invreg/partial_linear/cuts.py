@@ -52,6 +52,11 @@ def learned_cut(sample: Sample) -> tuple[Sample, CutRule | Subsets]:
     return sample, rule if rule.is_open else subsets
 
 
+def _are_labels(partition: Any, nobs: int) -> bool:
+    """Whether a sequence is meant to label the rows, though it may have the wrong length."""
+    return len(partition) >= nobs or len(partition) > 2 * len(set(np.ravel(partition).tolist())) + 2
+
+
 def read_partition(partition: Any, nobs: int) -> tuple[CutRule, Any]:
     """Read a count, cut points, a label for each row, or keywords. Return a rule and labels."""
     if isinstance(partition, Mapping):
@@ -59,7 +64,7 @@ def read_partition(partition: Any, nobs: int) -> tuple[CutRule, Any]:
     elif np.ndim(partition) == 0:
         options = {"n_subsets": partition}
     else:
-        options = {"labels" if len(partition) >= nobs else "breaks": partition}
+        options = {"labels" if _are_labels(partition, nobs) else "breaks": partition}
     labels = options.pop("labels", None)
     return CutRule.of(**options, labelled=labels is not None), labels
 
@@ -96,7 +101,7 @@ def describe(partition: Any, nobs: int) -> str:
         return ", ".join(f"{key}={value}" for key, value in shown.items())
     if np.ndim(partition) == 0:
         return f"{partition} subsets"
-    if len(partition) >= nobs:
+    if _are_labels(partition, nobs):
         return str(getattr(partition, "name", None) or "labels")
     points = [f"{point:g}" for point in partition]
     return f"[{', '.join(points)}]" if len(points) <= 6 else f"{len(points)} breaks"

@@ -11,7 +11,7 @@ import pandas as pd
 from invreg.core.arrays import Array
 from invreg.formula.design import Term
 from invreg.formula.errors import nearest_column, quote
-from invreg.formula.reading import read_arrays, read_formula
+from invreg.formula.reading import _fresh, read_arrays, read_formula
 from invreg.formula.sample import LocalSample
 from invreg.partial_linear.alignment import on_rows_used, refuse_missing
 from invreg.partial_linear.terms import added_text, check_margins, is_text, written_terms
@@ -25,6 +25,8 @@ class Problem:
     response_name: str
     design: Array
     names: list[str]
+    resolution: Array
+    """The relative rounding error of each column."""
     added: dict[str, list[int]]
     """The columns of each added term."""
     weights: Array
@@ -49,15 +51,21 @@ def read_results(results: Any, added: Any, caller: Mapping[str, Any]) -> Problem
     else:
         values = on_rows_used(added, "added", *_rows(model, added))
         new = read_arrays({"added": values}, {"added": "w"})
+    resolution = np.full(len(names), 2.0**-52)
     if new is not None:
-        side, matrix = new.sides["added"], new.columns("added").to_array()
+        side, columns = new.sides["added"], new.columns("added")
         entering |= {term.name: [len(names) + at for at in term.columns] for term in side.terms}
-        design, names = np.column_stack([design, matrix]), names + side.names
-        factor = next((t for t in side.terms if not t.numeric and len(t.factors) == 1), None)
+        design = np.column_stack([design, columns.to_array()])
+        resolution = np.append(resolution, columns.resolution)
+        for name in side.names:
+            names.append(_fresh(name, names))
+        grouping = {f.expression.name for f in side.factors if f.levels is not None}
+        factor = next((term for term in side.terms if grouping.issuperset(term.factors)), None)
         if factor is not None and not model.k_constant:
             # A factor's contrasts count on an intercept, which must then enter with them.
             entering[factor.name].append(len(names))
             design, names = np.column_stack([design, np.ones(nobs)]), [*names, "Intercept"]
+            resolution = np.append(resolution, 0)
     if not entering:
         raise ValueError("The model has every column already, so '.' adds none. Name a term.")
 
@@ -78,6 +86,7 @@ def read_results(results: Any, added: Any, caller: Mapping[str, Any]) -> Problem
         f"share of {name[0]}" if isinstance(name, list) else str(name),
         design[used],
         names,
+        resolution,
         entering,
         weights[used],
         counts[used],
@@ -94,11 +103,13 @@ def _checked_model(results: Any) -> Any:
     model = getattr(results, "model", None)
     if type(model) not in (OLS, WLS, GLM):
         advice = "Fit the model first." if hasattr(results, "fit") else "Fit one of those."
+        if hasattr(results, "get_margeff"):
+            advice = "Fit it as a GLM, such as smf.glm(..., family=sm.families.Binomial())."
         if hasattr(results, "ares_path"):
             advice = "These results have a method of their own: results.ares_path(...)."
         raise TypeError(
             "ares_path takes the results of statsmodels' OLS, WLS or GLM, not "
-            f"{type(results).__name__}. {advice}"
+            f"{type(results if model is None else model).__name__}. {advice}"
         )
     if not hasattr(results, "cov_params") or getattr(results, "constraints", None) is not None:
         raise TypeError("ares_path cannot follow a penalised or constrained fit. Use .fit().")
@@ -113,7 +124,15 @@ def _checked_model(results: Any) -> Any:
 
 def _bare(factors: Iterable[str]) -> tuple[str, ...]:
     """Write the factors of a term in one way, however they were spaced and ordered."""
-    return tuple(sorted(re.sub(r"\s", "", factor) for factor in factors))
+    tight = (re.sub(r"""(`.*?`|".*?"|'.*?')|\s""", r"\1", factor) for factor in factors)
+    return tuple(sorted(factor.replace("^", "**") for factor in tight))
+
+
+def _plain(factor: str) -> str:
+    """Write a factor of patsy's as one would in invreg: g for C(g), log(x) for np.log(x)."""
+    factor = re.sub(r"""Q\((["'])(.*?)\1\)""", lambda found: quote(found[2]), factor)
+    factor = re.sub(r"^C\((\w+|`.*?`)(,.*)?\)$", r"\1", factor)
+    return re.sub(r"\b(np|numpy)\.", "", factor)
 
 
 def _formula_terms(model: Any) -> tuple[list[Term], set[str]]:
@@ -133,21 +152,28 @@ def _own_terms(model: Any, added: Any) -> tuple[dict[str, list[int]], str]:
     """Return the columns of the terms that the model has, and the text of the others."""
     names = [str(name) for name in model.exog_names]
     terms, categorical = _formula_terms(model)
-    known = {_bare([name]): [at] for at, name in enumerate(names)}
+    known = {_bare(map(_plain, term.factors)): list(term.columns) for term in terms}
+    known |= {_bare([name]): [at] for at, name in enumerate(names)}
     known |= {term.factors: list(term.columns) for term in terms}
     written: list[tuple[str, ...]] = []
     for item in [added] if isinstance(added, str) else added or [""]:
         written += [(item,)] if item in names else written_terms(added_text(item))
-    wanted, response = set(map(_bare, written)), _bare([str(model.endog_names)])
-    if response in wanted:
-        raise ValueError(f"'{model.endog_names}' is the response, so it cannot be added.")
-    last, first = ([t for t in terms if (t.factors in wanted) == late] for late in (True, False))
-    check_margins(last, first, categorical)
+    response = str(model.endog_names)
+    if {_bare([response]), _bare([_plain(response)])} & set(map(_bare, written)):
+        raise ValueError(f"'{response}' is the response, so it cannot be added.")
+    own = {":".join(term): known[_bare(term)] for term in written if _bare(term) in known}
+    leaving = {column for columns in own.values() for column in columns}
+    last = [term for term in terms if leaving.issuperset(term.columns)]
+    check_margins(last, [term for term in terms if term not in last], categorical, intercept=False)
     text = " + ".join(":".join(term) for term in written if _bare(term) not in known)
-    if (".",) in wanted and hasattr(model.data, "frame"):
-        used = [name for name in model.data.frame if _bare([str(name)]) in (response, *known)]
-        text = " - ".join([text, *map(quote, used)])
-    return {":".join(term): known[_bare(term)] for term in written if _bare(term) in known}, text
+    if (".",) in written and hasattr(model.data, "frame"):
+        # As in invreg's own formulas, "." leaves out every column that the model reads.
+        code = " ".join([response, *(term.name for term in terms)])
+        read = {
+            word.strip("\"'") for word in re.findall(r"""(?<=Q\()".*?"|(?<=Q\()'.*?'|\w+""", code)
+        }
+        text = " - ".join([text, *(quote(name) for name in model.data.frame if name in read)])
+    return own, text
 
 
 def _rows(model: Any, given: Any) -> tuple[Any, Array]:

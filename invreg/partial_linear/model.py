@@ -89,8 +89,8 @@ class PartialLinearAV:
         if np.ndim(exog) == 2 and not np.shape(exog)[1]:
             del arrays["linear"]
         given = {"endog": endog, "exog": arrays.get("linear"), "z": z, "added": added}
+        given["partition"] = labels = cuts.read_partition(partition, len(z) if np.ndim(z) else 1)[1]
         common_rows({name: array for name, array in given.items() if np.ndim(array)})
-        labels = cuts.read_partition(partition, len(z) if np.ndim(z) else 1)[1]
         if np.ndim(labels) == 1:  # A row without a label is dropped with the incomplete ones.
             arrays["labels"] = np.where(as_variable(labels, "labels").missing(), np.nan, 0)
         prefixes = {"response": "y", "linear": "x", COMPACT: "z", "added": "w", "labels": "labels"}
@@ -194,7 +194,10 @@ class PartialLinearAV:
         if kind is None:
             raise ValueError(f"cov_type must be one of {listing(COV_TYPES)}, not {cov_type!r}.")
         results = self._fit(kind, kind == "nonrobust" if use_t is None else bool(use_t))
-        if note := terms.set_aside_note(self.sample, results._fit):
+        # z * g has no way to leave z out, so that is for the summary to explain.
+        z, every = terms.z_name(self.sample), terms.linear_terms(self.sample)
+        margin = [z] * any(z in term.factors and not term.numeric for term in every)
+        if note := terms.set_aside_note(self.sample, results._fit, margin):
             warn(f"{note} Leave such terms out to silence this.", CollinearityWarning)
         return results
 
@@ -250,11 +253,8 @@ class PartialLinearAV:
         kept = set(fit.columns.tolist())
         counts = [len(kept.intersection(term.columns)) for term in last]
         if 0 in counts:
-            raise ValueError(
-                f"The added term '{last[counts.index(0)].name}' is spanned by the other terms: it "
-                f"is a linear combination of them and of the lines in {terms.z_name(self.sample)}, "
-                "so adding it changes nothing. Add another term, or leave out those it repeats."
-            )
+            curve = f" and of the lines in {terms.z_name(self.sample)}"
+            raise terms.spanned_error(last[counts.index(0)].name, curve)
         purpose = f"A covariance of type {cov_type}"
         return Estimates.of(
             fit,

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from invreg.graphics.scene import Scene
     from invreg.graphics.windows import SliderWindow
 
+_TITLE_LETTERS = 26
+
 
 def check_lambdas(lambdas: Any) -> Array:
     """Return values of λ as a vector; by default 0, 0.01, ..., 1."""
@@ -47,7 +49,7 @@ def check_lambdas(lambdas: Any) -> Array:
 class MovingFit(ABC):
     """A fit that changes as λ goes from 0 to 1."""
 
-    def __init__(self, lambdas: Any, added: str, nobs: int) -> None:
+    def __init__(self, lambdas: Any, added: list[str], nobs: int) -> None:
         self._lambdas, self._added, self._nobs = check_lambdas(lambdas), added, nobs
 
     @property
@@ -58,7 +60,19 @@ class MovingFit(ABC):
     @property
     def added(self) -> str:
         """The terms that enter."""
-        return self._added
+        return " + ".join(self._added)
+
+    @property
+    def _title(self) -> str:
+        """A heading that fits above one picture."""
+        ends = np.cumsum([len(name) + 3 for name in self._added])
+        shown = (
+            max(int((ends <= _TITLE_LETTERS).sum()), 1)
+            if ends[-1] > _TITLE_LETTERS + 11
+            else len(ends)
+        )
+        rest = f" and {len(ends) - shown:,} more" if shown < len(ends) else ""
+        return f"Adding {' + '.join(self._added[:shown])}{rest}"
 
     @property
     def nobs(self) -> int:
@@ -177,7 +191,7 @@ class MovingFit(ABC):
         """Write one offline web page with a slider, a play button and keyboard control.
 
         A notebook shows the same page for a path. It is under 300 kB, because it holds at most
-        1,000 points and 250 subsets; where there are more, it says so.
+        1,000 points and 256 subsets; where there are more, it says so.
 
         Parameters
         ----------

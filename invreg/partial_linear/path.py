@@ -10,6 +10,7 @@ import pandas as pd
 
 from invreg.core.arrays import Array, read_only
 from invreg.core.limits import check_cells
+from invreg.formula.errors import listing
 from invreg.formula.sample import Sample
 from invreg.partial_linear.estimates import Estimates, blend, blended_spread
 from invreg.partial_linear.moving import MovingFit
@@ -19,6 +20,8 @@ from invreg.partial_linear.terms import column_names
 
 if TYPE_CHECKING:
     from invreg.graphics.scene import Scene
+
+_OPTIONS = ("alpha", "lines", "residuals", "rescale")
 
 
 class AresPath(MovingFit):
@@ -50,7 +53,9 @@ class AresPath(MovingFit):
            [  -9.9,  -66.4, -112.3, -127.4, -140.3, -110.8,  -83.3]])
     """
 
-    def __init__(self, sample: Sample, estimates: Estimates, lambdas: Any, added: str) -> None:
+    def __init__(
+        self, sample: Sample, estimates: Estimates, lambdas: Any, added: list[str]
+    ) -> None:
         super().__init__(lambdas, added, sample.nobs)
         self._sample, self._estimates = sample, estimates
         self._ends = estimates.start, estimates.end
@@ -148,4 +153,6 @@ class AresPath(MovingFit):
         )
 
     def _scene(self, **options: Any) -> Scene:
-        return curve_scene(self._sample, self._estimates, f"Adding {self.added}", **options)
+        if unknown := options.keys() - set(_OPTIONS):
+            raise TypeError(f"{min(unknown)!r} is not among the options: {listing(_OPTIONS)}.")
+        return curve_scene(self._sample, self._estimates, self._title, **options)

@@ -12,6 +12,7 @@ from invreg.formula.reading import caller_names
 from invreg.partial_linear.base import Inference
 from invreg.partial_linear.cuts import describe
 from invreg.partial_linear.scenes import classical_scenes, curve_scene
+from invreg.partial_linear.selection import ROWS_PER_SUBSET
 from invreg.partial_linear.terms import column_names
 
 if TYPE_CHECKING:
@@ -157,7 +158,8 @@ class Pictures(Inference):
         partitions : list, optional
             Each is a number of subsets, a list of cut points, a column of labels (its name or its
             values), a term such as ``"partition(z, 7, method='width')"``, or None for the choice
-            of cross-validation. The default is half, as many and twice as many subsets as now.
+            of cross-validation. The default is half, as many and twice as many subsets as now,
+            as far as that leaves five rows a subset.
         ax : matplotlib.axes.Axes, optional
             The axes in which to overlay the curves. The default is a new figure.
         plot : bool, default True
@@ -179,8 +181,10 @@ class Pictures(Inference):
         [0.18, 0.31, 0.41]
         """
         if partitions is None:
-            count, most = len(self.breaks) + 1, max((self.nobs - self._fit.rank) // 3, 1)
-            partitions = sorted({min(max(k, 2), most) for k in (count // 2, count, 2 * count)})
+            count, most = len(self.breaks) + 1, (self.nobs - self._fit.rank) // ROWS_PER_SUBSET
+            partitions = sorted(
+                {min(max(count // 2, 2), count), count, min(2 * count, max(most, count))}
+            )
         if not isinstance(partitions, list | tuple | range | np.ndarray) or not (
             1 <= len(partitions) <= _MOST_PARTITIONS
         ):

@@ -65,7 +65,7 @@ class PartialLinearAVResults(Report, Pictures):
         lambdas, model, estimates = check_lambdas(lambdas), self.model, self.estimates
         if added is None:
             self._need_added("ares_path")
-            return AresPath(model.sample, estimates, lambdas, " + ".join(model.added))
+            return AresPath(model.sample, estimates, lambdas, model.added)
         lines, own = estimates.end.lines, model.sample
         if self._absent:
             own = without_terms(own, self._absent)
@@ -75,7 +75,7 @@ class PartialLinearAVResults(Report, Pictures):
             model = model._from_state(sample, None, names, lines.subsets)
             lines = model._lines[0]
         estimates = model._estimate(lines, names, estimates.cov_type, estimates.use_t)
-        return AresPath(sample, estimates, lambdas, " + ".join(names))
+        return AresPath(sample, estimates, lambdas, names)
 
     def remove_data(self) -> None:
         """Let go of the training rows, so that saved results are small.

@@ -19,7 +19,8 @@ def gain_sums(block: Block, fit: LocalFit, straight: LocalFit) -> GainSums:
     lines, line, nrows = fit.lines, straight.lines, len(block.values)
     weights = np.ones(nrows) if block.weights is None else block.weights
     local = lines.sweep(Block(block.values.copy(), block.codes, None))
-    whole = block.values - np.append(line.centers, line.means)
+    whole = block.values - np.append(line.subsets.anchors, line.means)
+    whole[:, 0] -= line.offsets
     whole[:, 1:] -= np.outer(whole[:, 0], line.slopes)
     # Each row in orthonormal bases: its subset's line, the linear terms, and the straight fit.
     rows, split = np.empty((nrows, 4 + fit.rank + straight.rank)), 2 + fit.rank

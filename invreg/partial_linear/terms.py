@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from invreg.core.rank import span
@@ -119,17 +120,40 @@ def categorical_factors(sample: Sample) -> set[str]:
     return {factor.expression.name for factor in factors if factor.levels is not None}
 
 
-def check_margins(added: Sequence[Term], others: Sequence[Term], categorical: set[str]) -> None:
-    """Refuse to take out a term whose interaction with a factor stays, and would stand for it."""
-    for other in (term for term in others if not term.numeric):
-        for term in added:
-            inner, outer = set(term.factors), set(other.factors)
-            if inner < outer and outer - inner <= categorical:
-                raise ValueError(
-                    f"The added term '{term.name}' is spanned by the other terms, since "
-                    f"'{other.name}' contains it. Add the two together: "
-                    f"added='{term.text} + {other.text}'."
-                )
+def spanned_error(name: str, also: str = "") -> ValueError:
+    return ValueError(
+        f"The added term '{name}' is spanned by the other terms: it is a linear combination of "
+        f"them{also}, so adding it changes nothing. Add another term, or leave out those it "
+        "repeats. To let a term of the model enter again, name it as the model does."
+    )
+
+
+def check_margins(
+    added: Sequence[Term], others: Sequence[Term], categorical: set[str], intercept: bool = True
+) -> None:
+    """Refuse to take out a term if one that stays has contrasts which count on it."""
+    crossed = [term for term in others if not term.numeric]
+    for other, term in product(crossed, added):
+        inner, outer = set(term.factors), set(other.factors)
+        if inner and inner < outer and outer - inner <= categorical:
+            raise ValueError(
+                f"The added term '{term.name}' is spanned by the other terms, since "
+                f"'{other.name}' contains it. Add the two together: "
+                f"added='{term.text} + {other.text}'."
+            )
+        shared = inner & outer
+        if term.columns.start > other.columns.start or not inner ^ outer <= categorical:
+            continue
+        before = (set(t.factors) for t in others if t.columns.start < other.columns.start)
+        if (shared or not intercept) and not any(
+            shared <= factors and factors - shared <= categorical for factors in before
+        ):
+            margin = ":".join(sorted(shared))
+            raise ValueError(
+                f"'{term.name}' cannot be taken out alone, since it stands in for "
+                f"{repr(margin) if margin else 'the intercept'} in the contrasts of "
+                f"'{other.name}'. Fit the model without it, and add it to that fit."
+            )
 
 
 def z_text(sample: Sample) -> str:

@@ -62,6 +62,15 @@ class Ares(Reduction):
                 "added='w'."
             )
         sample = self.model.with_response(_PURPOSE).local(_PURPOSE)
+        response = sample.sides["response"]
+        if len(response.names) != 1 or not response.terms[0].numeric:
+            raise ValueError(
+                "ares_path draws the curve of one numeric response, and cannot for "
+                f"{listing([term.name for term in response.terms])}. Use plot() to see classes or "
+                "several responses along the directions."
+            )
+        if isinstance(partition, str):
+            raise TypeError("partition takes a number of subsets or cut points, not text.")
         reduced = project(sample, self.subspace, self.subspace.directions(1))
         arrays = {COMPACT: pd.DataFrame(reduced, columns=direction_labels(1))}
         if terms.is_text(added):
@@ -79,6 +88,7 @@ class Ares(Reduction):
 
 def _with_left_out(sample: LocalSample, added: str, caller: Mapping[str, Any]) -> LocalSample:
     """Return the same rows with the side "added"."""
+    terms.refuse_partition(added)
     sample = sample.rewrite({"added": added}, _PURPOSE, caller).local(_PURPOSE)
     reduced = {frozenset(term.factors) for term in sample.sides["predictors"].terms}
     if both := [t.name for t in sample.sides["added"].terms if frozenset(t.factors) in reduced]:

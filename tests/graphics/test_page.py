@@ -116,4 +116,4 @@ def test_the_page_is_small_whatever_the_size_of_the_data():
     path = fit("y ~ x + partition(z, 2000)", simulate(20_000), added="w").ares_path()
     page = path.to_html(lines=True, residuals=True, rescale=True)
     assert len(page.encode()) < 300_000
-    assert "1,000 of 20,000 points, 250 of 2,000 subsets" in page
+    assert "1,000 of 20,000 points, 256 of 2,000 subsets" in page

@@ -109,6 +109,66 @@ def test_dot_and_the_margin_of_an_interaction():
         invreg.ares_path(res, "x")
 
 
+def test_dot_leaves_out_every_column_that_the_model_reads():
+    data = USED[["y", "x", "g", "w", "v"]].rename(columns={"v": "a b"})
+    res = smf.ols("np.log(y) ~ I(x**2) + C(g) + Q('a b')", data).fit()
+    assert invreg.ares_path(res, ".").added == "w"
+
+
+@pytest.mark.parametrize(
+    ("term", "added"),
+    [
+        ("C(g, Sum)", "g"),
+        ("np.log(case)", "log(case)"),
+        ("Q('a b')", "`a b`"),
+        ("I(v**2)", "I(v^2)"),
+    ],
+)
+def test_a_term_of_the_model_is_known_by_its_plain_name(term, added):
+    data = USED.assign(**{"a b": USED.v})
+    path = invreg.ares_path(smf.ols(f"y ~ x + {term}", data).fit(), added)
+    close(path.resid(0), smf.ols("y ~ x", data).fit().resid)
+
+
+def test_factors_without_an_intercept():
+    path = invreg.ares_path(smf.ols("y ~ 0 + x", USED).fit(), "g:C(v > 0)")
+    close(path.resid(1), smf.ols("y ~ 0 + x + g:C(v > 0)", USED).fit().resid)
+    res = smf.ols("y ~ 0 + g + C(v > 0)", USED).fit()
+    close(invreg.ares_path(res, "C(v > 0)").resid(0), smf.ols("y ~ 0 + g", USED).fit().resid)
+    with pytest.raises(ValueError, match="stands in for the intercept"):
+        invreg.ares_path(res, "g")
+
+
+@pytest.mark.parametrize("family", [None, sm.families.Poisson()], ids=["OLS", "GLM"])
+def test_origins_and_units_change_nothing(family):
+    res = (smf.glm("events ~ x", USED, family=family) if family else smf.ols("y ~ x", USED)).fit()
+    whole = (USED.w * 2).round()
+    plain = invreg.ares_path(res, whole, LAMBDAS).resid()
+    for moved in (whole + 1e11, whole * 1e-30):
+        close(invreg.ares_path(res, moved, LAMBDAS).resid(), plain, atol=1e-7)
+    with pytest.raises(ValueError, match="spanned"):
+        invreg.ares_path(res, (USED.x / 3).astype("float32"))
+    assert list(invreg.ares_path(res, USED.x**2, [1]).params) == ["Intercept", "x", "x_"]
+
+
+def test_a_glm_path_converges_for_huge_counts_and_an_empty_class():
+    data = USED.assign(events=np.random.default_rng(0).poisson(1e9 * np.exp(USED.w / 3)))
+    path = invreg.ares_path(smf.glm("events ~ x", data, family=sm.families.Poisson()).fit(), "w")
+    close(path.params["w"], path.lambdas / 3, rtol=1e-4)
+    data = USED.assign(events=USED.events * (USED.g != "b"))
+    small, full = (
+        smf.glm(f"events ~ {terms}", data, family=sm.families.Poisson()).fit()
+        for terms in ("g", "g + w")
+    )
+    close(invreg.ares_path(small, "w").fittedvalues().iloc[-1], full.mu, atol=1e-6)
+
+
+def test_a_term_that_separates_the_response_is_refused():
+    res = smf.glm("I(1 * (w > 0)) ~ x", USED, family=sm.families.Binomial()).fit()
+    with pytest.raises(ValueError, match="separates"):
+        invreg.ares_path(res, "w")
+
+
 def test_other_results_are_refused():
     model = smf.ols("y ~ x", USED)
     for results in (model, smf.rlm("y ~ x", USED).fit(), model.fit_regularized(alpha=1, L1_wt=0)):

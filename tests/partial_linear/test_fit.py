@@ -79,6 +79,14 @@ def test_the_robust_test_of_a_line_equals_its_formula_in_full_matrices(weights):
         close(test.pvalue, chi2.sf(ratio * df, df), atol=0)
 
 
+def test_the_robust_test_of_a_line_ignores_the_origin_of_z():
+    near, far = (
+        fit("y ~ x + partition(z, 4)", DATA.assign(z=(9 * DATA.z).round() + origin), "HC3")
+        for origin in (0, 1e15)
+    )
+    close(far.linearity_test().statistic, near.linearity_test().statistic)
+
+
 def test_the_robust_test_of_a_line_holds_its_level_in_small_subsets():
     rng, pvalues = np.random.default_rng(0), []
     for _ in range(300):
@@ -247,6 +255,17 @@ def test_a_linear_z_is_set_aside_and_explained():
     assert "'z' is set aside" in str(res.summary())
 
 
+def test_z_can_be_crossed_with_a_factor_without_a_warning():
+    res = fit(f"y ~ z * g + {CUT}", DATA)
+    close(
+        res.fittedvalues,
+        smf.ols("y ~ C(k) * z + z * g", DATA.assign(k=np.searchsorted(BREAKS, DATA.z)))
+        .fit()
+        .fittedvalues,
+    )
+    assert "'z' is set aside" in str(res.summary())
+
+
 def test_redundant_columns_are_named_in_one_warning():
     with pytest.warns(invreg.CollinearityWarning, match="'one', 'twice'") as caught:
         res = fit(f"y ~ one + x + twice + v + {CUT}", DATA.assign(one=0.1, twice=2 * DATA.x))
@@ -277,6 +296,9 @@ def test_a_singular_robust_covariance_is_reported():
         ("y ~ g * partition(z, 3)", None, "part of an interaction"),
         ("y ~ partition(z, 3)", "partition(x, 3)", "cannot be among the added"),
         ("y ~ partition(z, labels=g)", None, "overlap"),
+        ("y ~ partition(z, breaks=5)", None, "must be a list"),
+        ("y ~ partition(z=z)", None, "first and unnamed"),
+        ("y ~ x:g + x:C(v > 0) + partition(z, 3)", "x:g", "stands in for 'x'"),
         ("y ~ partition(g, 3)", None, "one numeric variable"),
         ("y ~ partition(0 * z, 3)", None, "is constant"),
         ("y ~ partition(z * 1e-170, 3)", None, "squares vanish"),
@@ -313,6 +335,17 @@ def test_options_are_checked():
         fit(FORMULA, DATA).conf_int(95)
     with pytest.raises(ValueError, match="nothing but a straight line"):
         fit("y ~ partition(z, 1)", DATA).linearity_test()
+
+
+def test_labels_of_the_wrong_length_are_not_taken_for_breaks():
+    with pytest.raises(ValueError, match="149"):
+        PartialLinearAV(DATA.y, z=DATA.z, partition=(DATA.z // 3).to_numpy()[1:])
+
+
+def test_the_summary_says_what_weights_assume():
+    for cov_type in ("nonrobust", "HC3"):
+        text = str(fit(FORMULA, DATA, cov_type, weights="case").summary())
+        assert ("sampling" in text) == (cov_type == "nonrobust")
 
 
 def test_results_are_safe_from_edits():

@@ -126,3 +126,9 @@ def test_compare_partitions_defaults_and_refusals():
         res.compare_partitions(5)
     with pytest.raises(ValueError, match="cuts another variable"):
         res.compare_partitions(["partition(v, 3)"])
+
+
+def test_a_long_list_of_added_terms_keeps_its_title_short():
+    added = " + ".join(f"sin({speed} * v)" for speed in range(1, 9))
+    path = fit("y ~ partition(z, 4)", simulate(), added=added.replace("sin", "np.sin")).ares_path()
+    assert path.plot().get_suptitle() == "Adding np.sin(1 * v) and 7 more"

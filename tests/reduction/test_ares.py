@@ -47,8 +47,9 @@ def test_groups_stay_in_the_fit():
     [
         ("y ~ x + v", None, "needs terms to add"),
         ("y ~ x + v", "v", "in the direction already"),
-        ("g ~ x + v", "w", "response must be numeric"),
-        ("y + u ~ x + v", "w", "response must be one column"),
+        ("g ~ x + v", "w", "one numeric response"),
+        ("y + u ~ x + v", "w", "one numeric response"),
+        ("y ~ x + v", "partition(w, 3)", "cannot be among the added"),
     ],
 )
 def test_refusals(formula, added, message):

@@ -1,0 +1,45 @@
+"""Fisher scoring for the many closely related GLMs along a path.
+
+statsmodels' own stops on a change in the deviance, which depends on the response's units and is
+lost in rounding for large counts. This stops when a step is small beside the standard errors.
+"""
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.partial_linear.foreign import Problem
+
+_MOST_STEPS = 200
+
+
+def fit_glm(problem: Problem, basis: Array, held: Array | float, guess: Array | None) -> Array:
+    """Return the coefficients of columns orthonormal under the weights, with `held` fixed."""
+    if not basis.shape[1]:
+        return np.empty(0)
+    family, response, offset = problem.family, problem.response, problem.offset + held
+    prior = problem.weights * problem.counts
+    linear = last = (
+        family.predict(family.starting_mu(response)) if guess is None else basis @ guess + offset
+    )
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_STEPS):
+            mean = family.fitted(linear)
+            weights = prior * family.weights(mean)
+            residuals = (response - mean) * family.link.deriv(mean)
+            pearson = weights @ residuals**2
+            if not np.isfinite(pearson) or weights.min() < 0:  # The step left the link's domain.
+                linear = (linear + last) / 2
+                continue
+            # A step from where it stands leaves alone what has run off to infinity, as the
+            # coefficient of a class with no events does.
+            coefficients: Array = (prior * (linear - offset)) @ basis
+            weighted = basis.T * weights
+            score = weighted @ (linear - offset - basis @ coefficients + residuals)
+            coefficients += np.linalg.lstsq(weighted @ basis, score, rcond=1e-13)[0]
+            last, linear = linear, basis @ coefficients + offset
+            if weights @ (linear - last) ** 2 <= 1e-15 * pearson + 1e-24 * (weights @ linear**2):
+                return coefficients
+    raise ValueError(
+        "The GLM does not converge along the path. Check that the models with and without the "
+        "added terms can each be fitted, and that neither separates the response."
+    )
