@@ -43,6 +43,11 @@ class WideResults(ReductionResults):
     coordinate_test = refused("coordinate_test", _TESTS)
     drop1 = refused("drop1", _TESTS)
     backward_elimination = refused("backward_elimination", _TESTS)
+    compare_bases = refused(
+        "compare_bases",
+        "it compares plain fits. Call it on the results of fit(), or cross-validate "
+        "predict_response() with each basis.",
+    )
 
     def _flattery_note(self, n_used: int) -> list[str]:
         """Warn when `n_used` predictors could fit a good part of any response."""

@@ -43,7 +43,7 @@ def test_every_public_name_works_or_is_refused(kind, p):
         except ValueError as error:
             assert len(str(error).split(". ")) > 1, f"{name} gives no remedy"
             refused.add(name)
-    assert refused >= NEVER
+    assert refused >= NEVER | {"compare_bases", "get_influence"}
     assert not refused & SHARED
 
 
