@@ -116,7 +116,11 @@ class CutRule:
             )
         if self.method == "width":
             low, high = ordered[0], ordered[-1]
-            return Subsets.at(ordered, low + (high - low) * np.arange(1, count) / count)
+            breaks = low + (high - low) * np.arange(1, count) / count
+            # A value that only rounding puts above a break is taken to be on it.
+            reach = breaks + 3 * np.spacing(max(abs(low), abs(high)))
+            nearest = ordered[ordered.searchsorted(reach, "right") - 1]
+            return Subsets.at(ordered, np.maximum(breaks, nearest))
         breaks = find_breaks(ordered, count, is_sorted=True)
         if len(breaks) + 1 < count:
             breaks = max(breaks, _breaks_around_ties(ordered, count), key=len)

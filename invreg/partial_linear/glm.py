@@ -14,6 +14,8 @@ _MOST_STEPS = 200
 
 def fit_glm(problem: Problem, basis: Array, held: Array | float, guess: Array | None) -> Array:
     """Return the coefficients of columns orthonormal under the weights, with `held` fixed."""
+    from statsmodels.genmod.families import Binomial
+
     if not basis.shape[1]:
         return np.empty(0)
     family, response, offset = problem.family, problem.response, problem.offset + held
@@ -38,8 +40,12 @@ def fit_glm(problem: Problem, basis: Array, held: Array | float, guess: Array | 
             coefficients += np.linalg.lstsq(weighted @ basis, score, rcond=1e-13)[0]
             last, linear = linear, basis @ coefficients + offset
             if weights @ (linear - last) ** 2 <= 1e-15 * pearson + 1e-24 * (weights @ linear**2):
+                # A log or identity link can carry a probability to 0 or 1, where scoring sticks.
+                if isinstance(family, Binomial) and (weights / prior).max() > 1e8:
+                    break
                 return coefficients
     raise ValueError(
         "The GLM does not converge along the path. Check that the models with and without the "
-        "added terms can each be fitted, and that neither separates the response."
+        "added terms can each be fitted, and that neither separates the response or has fitted "
+        "values at the edge of their range."
     )

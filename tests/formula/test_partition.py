@@ -71,3 +71,11 @@ def test_state_is_kept_for_new_data_and_across_chunks(term):
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         partition([1, 2, 2, 4], **options)
+
+
+@pytest.mark.parametrize("count", [3, 4, 10])
+def test_equal_widths_do_not_depend_on_the_units(count):
+    for low in range(-30, 30):
+        z = np.arange(low, low + 61)
+        sizes = partition(z / 10, count, "width")[:, :count].sum(axis=0)
+        assert sizes.tolist() == [60 // count + 1, *[60 // count] * (count - 1)]

@@ -169,6 +169,14 @@ def test_a_term_that_separates_the_response_is_refused():
         invreg.ares_path(res, "w")
 
 
+@pytest.mark.filterwarnings("ignore:The Log link")
+def test_a_probability_that_reaches_one_is_refused():
+    data = USED.assign(y=1 * ((USED.w > 0) | (USED.v > 0.5)))
+    res = smf.glm("y ~ 1", data, family=sm.families.Binomial(sm.families.links.Log())).fit()
+    with pytest.raises(ValueError, match="edge of their range"):
+        invreg.ares_path(res, "w")
+
+
 def test_other_results_are_refused():
     model = smf.ols("y ~ x", USED)
     for results in (model, smf.rlm("y ~ x", USED).fit(), model.fit_regularized(alpha=1, L1_wt=0)):
