@@ -18,7 +18,7 @@ ALLOWED = {
     | {"invreg.core", "invreg.formula", "invreg.summary", "invreg.partial_linear"},
     "graphics": {"numpy", "matplotlib", "invreg.core"},
     "datasets": TABLES | {"invreg.core"},
-    "sklearn": TABLES | {"sklearn", "invreg.core", "invreg.formula", "invreg.reduction"},
+    "sklearn": TABLES | {"sklearn", "invreg", "invreg.core", "invreg.formula", "invreg.reduction"},
 }
 # What it may also import inside a function.
 ON_USE = {

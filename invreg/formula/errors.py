@@ -49,7 +49,7 @@ def nearest_column(name: str, columns: Iterable[str]) -> str:
     close = get_close_matches(fold(name), folded, n=1, cutoff=0.5)
     close = close or [key for key in folded if fold(name) in key.split()]
     if not close:
-        return f"The columns are {listing(list(folded.values()), 8)}."
+        return f"The columns are {listing(list(folded.values()), 8)}." if folded else "Add it."
     column = folded[close[0]]
     if column != column.strip():
         return (

@@ -101,7 +101,7 @@ def _column_name(side: str, vector: Any, table: Table) -> str:
     table.check_rows(side, vector)
     if (own := table.name_of(vector)) is not None:
         return own
-    name = _fresh(str(getattr(vector, "name", None) or side), table)
+    name = fresh_name(str(getattr(vector, "name", None) or side), table)
     table.add(name, vector)
     return name
 
@@ -116,7 +116,8 @@ def _split_partitions(terms: Terms) -> tuple[Terms, Terms]:
     return [term for term in terms if term not in cut] if cut else terms, cut
 
 
-def _fresh(name: str, taken: Any) -> str:
+def fresh_name(name: str, taken: Any) -> str:
+    """Add underscores to a name until it is not among those taken."""
     while name in taken:
         name += "_"
     return name
@@ -141,13 +142,15 @@ def array_table(
                 twice = array.columns[array.columns.duplicated()][0]
                 raise FormulaError(f"The data has several columns named '{twice}'. Rename them.")
             check_width(array.shape[1])
-            named = {_fresh(str(label), taken): column for label, column in array.items()}
+            named = {fresh_name(str(label), taken): column for label, column in array.items()}
         elif array.ndim == 1:
             name = getattr(array, "name", None)
-            named = {_fresh(prefix if name is None else str(name), taken): array}
+            named = {fresh_name(prefix if name is None else str(name), taken): array}
         else:
-            key = _fresh(f"the {side}", taken)
-            matrices[key] = tuple(_fresh(f"{prefix}{k + 1}", taken) for k in range(array.shape[1]))
+            key = fresh_name(f"the {side}", taken)
+            matrices[key] = tuple(
+                fresh_name(f"{prefix}{k + 1}", taken) for k in range(array.shape[1])
+            )
             named = {key: array}
         columns.update(named)
         entries[side] = list(named)

@@ -9,7 +9,7 @@ import pandas as pd
 from invreg.core.arrays import Array
 from invreg.formula.design import Side
 from invreg.formula.expression import Expression
-from invreg.formula.reading import _fresh, array_table, as_array
+from invreg.formula.reading import fresh_name, array_table, as_array
 from invreg.formula.sample import LocalSample, Terms
 from invreg.formula.selection import Selection
 from invreg.formula.table import Table
@@ -61,7 +61,7 @@ def with_arrays(sample: LocalSample, sides: Mapping[str, Side], **arrays: Any) -
         new, _, names = array_table({side: array}, {side: "w"})
         every[side] = terms = []
         for given in names[side]:
-            name = _fresh(given, taken)
+            name = fresh_name(given, taken)
             taken.add(name)
             columns[name] = new.variable(given)
             terms.append((Expression.column(name),))

@@ -11,7 +11,7 @@ import pandas as pd
 from invreg.core.arrays import Array
 from invreg.formula.design import Term
 from invreg.formula.errors import nearest_column, quote
-from invreg.formula.reading import _fresh, read_arrays, read_formula
+from invreg.formula.reading import fresh_name, read_arrays, read_formula
 from invreg.formula.sample import LocalSample
 from invreg.partial_linear.alignment import on_rows_used, refuse_missing
 from invreg.partial_linear.terms import added_text, check_margins, is_text, written_terms
@@ -58,7 +58,7 @@ def read_results(results: Any, added: Any, caller: Mapping[str, Any]) -> Problem
         design = np.column_stack([design, columns.to_array()])
         resolution = np.append(resolution, columns.resolution)
         for name in side.names:
-            names.append(_fresh(name, names))
+            names.append(fresh_name(name, names))
         grouping = {f.expression.name for f in side.factors if f.levels is not None}
         factor = next((term for term in side.terms if grouping.issuperset(term.factors)), None)
         if factor is not None and not model.k_constant:

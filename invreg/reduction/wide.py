@@ -18,11 +18,15 @@ def given_dimension(d: Any, least: int, most: int) -> int:
         ) from None
 
 
+class NotAvailable(ValueError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr` and tab completion pass over a refusal."""
+
+
 def refused(name: str, reason: str) -> Callable[..., NoReturn]:
     """Make a method that says why it does not apply."""
 
     def refuse(self: "WideResults", *args: Any, **kwargs: Any) -> NoReturn:
-        raise ValueError(f"{name} is not available after {self.fitted_by}: {reason}")
+        raise NotAvailable(f"{name} is not available after {self.fitted_by}: {reason}")
 
     refuse.__name__, refuse.__doc__ = name, f"Not available: {reason}"
     return refuse
