@@ -74,8 +74,7 @@ class FirstMomentResults(ReductionResults):
         if self._variates.coded or survey.leverages.max(initial=0) < _DOMINANT_LEVERAGE:
             return []
         at = survey.leverages.argmax()
-        index = self.model.sample.held("The summary").index
-        (label,) = index[survey.positions[[at]]].tolist()
+        label = self.model.sample.row_label(int(survey.positions[at]))
         return [
             f"Row {label!r} has leverage {survey.leverages[at]:.3f} in the basis, and can decide "
             "the directions and the test alone. Check it, or use slices() as the basis."

@@ -199,15 +199,18 @@ def test_the_shortcut_is_an_upper_bound():
     assert res._robust.settled(1) is None
 
 
-def test_the_summary_names_a_miscoded_row(monkeypatch):
+@pytest.mark.parametrize("on_dask", [False, True])
+def test_the_summary_names_a_miscoded_row(on_dask, monkeypatch):
     monkeypatch.setattr(rows, "block_size", lambda width: 50)
     frame = draw("linear", 200, 3, 0).frame().rename(index="case {}".format)
     frame.loc["case 3", "x2"] = np.nan
     clean = InverseRegression.from_formula("x1 + x2 + x3 ~ poly(y, 3)", frame.copy()).fit()
     assert "leverage" not in str(clean.summary())
     frame.loc["case 170", ["y", "x3"]] = 99
-    res = InverseRegression.from_formula("x1 + x2 + x3 ~ poly(y, 3)", frame).fit()
-    res.remove_data()
+    data = dd.from_pandas(frame, npartitions=3) if on_dask else frame
+    with dask.config.set(scheduler="synchronous"):
+        res = InverseRegression.from_formula("x1 + x2 + x3 ~ poly(y, 3)", data).fit()
+        res.remove_data()
     text = " ".join(str(pickle.loads(pickle.dumps(res)).summary()).split())
     assert "Row 'case 170' has leverage 1.000" in text
     assert "slices" in text
