@@ -117,7 +117,7 @@ def test_summary_saving_and_the_shared_analysis(shells):
     line = res.plot_inverse("S").axes[0].lines[0].get_xydata()
     assert_allclose(line[:, 1], res.predict({"M": line[:, 0]})["S"])
     assert res.predict_response(shells, d=1).corr(shells["M"]) > 0.8
-    assert res.power_transform().model.formula.count("~") == 2
+    assert res.power_transform().formula.count("~") == 2
     summary = str(res.summary())
     assert "L + W ~ poly(M, 2); S ~ M" in summary
     assert "chi2" not in summary
