@@ -1,13 +1,21 @@
 """Directional regression (Li and Wang)."""
 
+import warnings
+from functools import cached_property
+
 import numpy as np
 
 from invreg.core.arrays import Array
+from invreg.core.cautions import CollinearityWarning
 from invreg.core.saving import saved
+from invreg.reduction.canonical import canonical_analysis
+from invreg.reduction.first_moment import FirstMomentResults
 from invreg.reduction.pairs import block_sums
 from invreg.reduction.second_moment import SecondMomentModel, SecondMomentResults
 from invreg.reduction.second_moment_reweighting import DirectionalReweighting
 from invreg.reduction.slice_moments import SliceMoments
+
+_MEANS_SHARE = 0.2
 
 
 @saved("directional regression")
@@ -73,7 +81,8 @@ class DirectionalRegressionResults(SecondMomentResults):
     """The results of directional regression.
 
     Its statistic is n / 4 times the trace of the kernel of the trailing variates, after the
-    covariance of their slice means has been corrected for chance.
+    covariance of their slice means has been corrected for chance. The default test gives a fifth
+    of its level to SIR's test on the same slices, and reports whichever of the two is stronger.
 
     Examples
     --------
@@ -94,6 +103,30 @@ class DirectionalRegressionResults(SecondMomentResults):
         squares = block_sums(moments.average(gaps**2) + between**2, members)
         statistics: Array = self.nobs / 2 * (squares + total**2)
         return statistics
+
+    @cached_property
+    def _means(self) -> FirstMomentResults | None:
+        """SIR on the same slices, unless they leave it nothing to test."""
+        try:
+            with warnings.catch_warnings(action="ignore", category=CollinearityWarning):
+                return FirstMomentResults(self.model, *canonical_analysis(self.model, odds=False))
+        except ValueError:  # Too few rows, or slices that a predictor separates exactly.
+            return None
+
+    def _robust_test(self, d: int) -> tuple[float, float, float]:
+        """Share the level with SIR's test, since the kernel has slices' means only squared.
+
+        SIR's subspace lies within this one, so whatever rejects d for it rejects d here.
+        """
+        statistic, df, pvalue = super()._robust_test(d)
+        if d >= len(self.counts) - 1:
+            return statistic, df, pvalue
+        self.model.rows_for("The robust test of a d that the summary does not show")
+        tests = [(statistic, df, min(pvalue / (1 - _MEANS_SHARE), 1))]
+        if self._means is not None:
+            statistic, df, pvalue = self._means._robust_test(d)
+            tests.append((statistic, df, pvalue / _MEANS_SHARE))
+        return min(tests, key=lambda test: test[2])
 
 
 def _parts(moments: SliceMoments) -> tuple[Array, Array]:

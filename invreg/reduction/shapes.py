@@ -133,6 +133,8 @@ class Shapes:
 
         floats = len(table) + sum(shape) ** 2
         draws = resample(batch, RESAMPLES, 0, floats_each=floats, label=f"Resampling, d = {d}")
+        # The statistic is free of scale, which undoes the common part of the residuals' inflation.
+        draws *= (n / (n - 1 - d)) ** 3
         observed = self._statistics(self._cross(), np.eye(shape[1]), d)
         statistic, df, pvalue = scaled_chi2(observed, draws.mean(), draws.var(ddof=1) / 2)
         return float(statistic), float(df), float(pvalue)

@@ -17,6 +17,7 @@ from invreg.core import rows
 from invreg.reduction import pairs
 from tests.fixtures import reference_cases
 from tests.formula.test_dask import assert_same_fit, data, split  # noqa: F401
+from tests.studies import scenarios
 from tests.studies.second_moments import METHODS, draw, rejections
 
 every_method = pytest.mark.parametrize("method", METHODS.values(), ids=list(METHODS))
@@ -85,7 +86,7 @@ def test_whole_weights_give_the_directions_of_repeated_rows(method):
 
 def test_the_sliced_sandwich_equals_a_sum_over_pairs_of_rows():
     y, x, _ = bowl()
-    res = DirectionalRegression(y, x, n_slices=3).fit()
+    res = SlicedAverageVariance(y, x, n_slices=3).fit()
     n, codes = len(y), np.asarray(invreg.slices(y, 3))
     z = (x - x.mean(axis=0)) @ res.subspace.vectors @ res.moments.ranked_axes()
     for d in range(4):
@@ -150,6 +151,11 @@ def test_predictors_and_permutations(method):
     permuted = res.dimension_test("permutation", n_resamples=99, rng=0)["pvalue"]
     assert permuted[0] == 0.01
     assert permuted[1] == pytest.approx(res.dimension_test()["pvalue"][1], abs=0.25)
+
+
+def test_directional_regression_counts_a_second_trend():
+    samples = [scenarios.draw("rational", 400, 6, seed) for seed in range(20)]
+    assert np.mean([DirectionalRegression(s.y, s.x).fit().dimension == 2 for s in samples]) > 0.7
 
 
 def test_hessian_tests_see_a_predictor_that_acts_only_in_a_product():

@@ -82,7 +82,7 @@ def rejections(method, predictors, response, d, n, p, runs, seed=0):
     for run in range(runs):
         y, x, weights = draw(predictors, response, n, p, rng)
         res = METHODS[method](y, x, weights=weights).fit()
-        pvalues[run, 0] = res.dimension_test()["pvalue"][d]
+        pvalues[run, 0] = res._robust_pvalue(d)  # dimension_test() would test every d
         if weights is None:
             pvalues[run, 1] = res.dimension_test("chi2")["pvalue"][d]
     return 100 * np.where(np.isnan(pvalues), np.nan, pvalues <= 0.05).mean(axis=0)
