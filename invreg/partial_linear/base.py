@@ -147,7 +147,7 @@ class Inference(Saveable):
 
     @property
     def gcv(self) -> float:
-        """Generalised cross-validation, n `ssr` / `df_resid`². Lower is better."""
+        """Generalised cross-validation, ``n * ssr / df_resid**2``. Lower is better."""
         return self._fit.gcv
 
     @cached_property
