@@ -37,7 +37,7 @@ __all__ = [
     "SlicedInverseRegression",
 ]
 
-_MOST_CLASSES, _LEAST_IN_CLASS = 20, 5
+_FEW_VALUES, _MOST_CODES, _USUAL_CLASS = 20, 1_000, 5
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -49,6 +49,13 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         raise NotImplementedError
 
     def _fit(self, model: Any, d: int | None) -> Any:
+        if model.is_wide:
+            raise ValueError(
+                f"{len(model.predictor_names):,} features are too many for a full covariance "
+                f"matrix from {model.sample.nobs:,} samples. Select fewer in an earlier step; or "
+                "give InverseRegression or SlicedInverseRegression a number for n_components and "
+                "penalty='lasso'; or give InverseRegression structure='diagonal'."
+            )
         return model.fit()
 
     def _reduce(self, x: Any, y: Any, weights: Any, d: int | None) -> tuple[Subspace, int]:
@@ -99,14 +106,16 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         x, y = validate_data(self, X, y, dtype=[np.float64, np.float32], ensure_min_samples=2)
         if hasattr(self, "feature_names_in_"):
             x = pd.DataFrame(x, columns=self.feature_names_in_, copy=False)
-        y = pd.Series(y, dtype="category") if categorical else pd.Series(y).infer_objects()
+        y = pd.Series(y).infer_objects()
+        if categorical or y.dtype.kind in "bO":
+            y = y.astype("category")
         weights = None if sample_weight is None else np.asarray(sample_weight)
         subspace, d = self._reduce(x, y, weights, d)
-        if d > len(subspace.eigenvalues):
+        if d > (most := len(subspace.eigenvalues)):
+            limit = ": the limit is the degree, or the slices or classes less one"
             raise ValueError(
-                f"n_components={d} is more than the {len(subspace.eigenvalues)} that this fit "
-                f"identifies from {self.n_features_in_} feature(s). Use fewer, or more slices or a "
-                "higher degree."
+                f"n_components={d} is more than the {most} that this fit identifies from "
+                f"{self.n_features_in_} feature(s){limit * (most < len(subspace.kept))}. Use fewer."
             )
         self.n_components_ = self._n_features_out = int(d)
         self.components_ = subspace.directions(self.n_components_).T
@@ -150,12 +159,18 @@ def _is_count(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
 
 
-def _holds_classes(y: Any) -> bool:
-    """Whether y is labels. In scikit-learn those are often a few integers, each used often."""
+def _holds_classes(y: Any, least: int = 1) -> bool:
+    """Whether y is labels. Integers can be only if each occurs `least` times.
+
+    Ordering labels gives wrong directions, while a class for each count only loses some
+    precision. So a few integers are labels, as are many that are numbered like an encoder's.
+    """
     if y.dtype.kind not in "iu":
         return bool(y.dtype.kind != "f")
     counts = y.value_counts()
-    return bool(len(counts) <= _MOST_CLASSES and counts.min() >= _LEAST_IN_CLASS)
+    numbered = y.min() in (0, 1) and y.max() - y.min() + 1 == len(counts)
+    few = len(counts) <= (_MOST_CODES if numbered else _FEW_VALUES)
+    return bool(few and counts.median() >= _USUAL_CLASS and counts.min() >= least)
 
 
 def _fit_penalized(model: Any, d: int | None, penalty: str, random_state: Any) -> Any:
@@ -221,10 +236,12 @@ class InverseRegression(_Transformer):
         return invreg.InverseRegression(x, basis, response=y, weights=weights)
 
     def _fit(self, model: Any, d: int | None) -> Any:
-        if self.penalty is None:
-            return model.fit(self.structure, None if self.structure == "unstructured" else d)
         if self.structure != "unstructured":
-            raise ValueError("Give either a structure or a penalty: they are different fits.")
+            if self.penalty is not None:
+                raise ValueError("Give either a structure or a penalty: they are different fits.")
+            return model.fit(self.structure, d)
+        if self.penalty is None:
+            return super()._fit(model, d)
         return _fit_penalized(model, d, self.penalty, self.random_state)
 
 
@@ -241,7 +258,8 @@ class _Sliced(_Transformer):
         self.n_components, self.n_slices, self.slicing = n_components, n_slices, slicing
 
     def _model(self, x: Any, y: Any, weights: Any) -> Any:
-        if self.n_slices is None and _holds_classes(y):
+        least = _USUAL_CLASS if self._estimator.needs_group_covariances else 1
+        if self.n_slices is None and _holds_classes(y, least):
             y = y.astype("category")
         return self._estimator(y, x, n_slices=self.n_slices, slicing=self.slicing, weights=weights)
 
@@ -292,7 +310,7 @@ class SlicedInverseRegression(_Sliced):
 
     def _fit(self, model: Any, d: int | None) -> Any:
         if self.penalty is None:
-            return model.fit()
+            return super()._fit(model, d)
         return _fit_penalized(model, d, self.penalty, self.random_state)
 
 

@@ -63,10 +63,27 @@ def test_classes_give_the_linear_discriminants(name, labels):
     assert invreg.subspace_distance(step.components_.T, expected) < 1e-8
 
 
-def test_many_integer_labels_are_not_taken_as_ordered(data):
-    x, labels = data[0], np.arange(400) % 15
-    step = transformers.SlicedInverseRegression(2)
-    assert_allclose(step.fit(x, labels).components_, step.fit(x, labels * 4 % 15).components_)
+@pytest.mark.parametrize("name", ["InverseRegression", "SlicedInverseRegression"])
+@pytest.mark.parametrize(
+    "labels", [np.arange(400) % 15 * 10, np.arange(400) % 40, np.r_[8, 8, np.arange(398) % 8]]
+)
+def test_many_or_rare_integer_labels_are_not_taken_as_ordered(name, labels, data):
+    step = getattr(transformers, name)(2).fit(data[0], labels)
+    expected = LinearDiscriminantAnalysis().fit(data[0], labels).scalings_[:, :2]
+    assert invreg.subspace_distance(step.components_.T, expected) < 1e-8
+
+
+@pytest.mark.parametrize("name", ["InverseRegression", "DirectionalRegression"])
+def test_integer_measurements_are_numbers(name, data):
+    x, y, step = data[0], (10 * data[1]).round() + 100, getattr(transformers, name)(2)
+    assert_allclose(step.fit(x, y.astype(int)).components_, step.fit(x, y).components_)
+
+
+@each
+def test_too_many_features_are_met_with_the_transformers_options(name):
+    x = np.random.default_rng(0).normal(size=(40, 60))
+    with pytest.raises(ValueError, match=r"60 features.*40 samples.*penalty='lasso'"):
+        getattr(transformers, name)().fit(x, x[:, 0])
 
 
 @pytest.mark.parametrize("name", ["InverseRegression", "PrincipalHessianDirections"])
