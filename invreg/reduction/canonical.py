@@ -96,7 +96,8 @@ def _check_sizes(model: ReductionModel, p: int, q: int) -> None:
         raise ValueError(
             f"There are too few rows: {p:,} predictors and a basis of rank {q:,} need at least "
             f"{needed:,}, and {model.sample.nobs:,} are usable. Use fewer predictors, fewer slices "
-            "or a smaller basis, or fit_regularized()."
+            "or a smaller basis; or fit_regularized(); or InverseRegression's "
+            "fit(structure='diagonal')."
         )
 
 

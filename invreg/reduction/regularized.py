@@ -70,7 +70,8 @@ class Regularizable(ReductionModel):
         """
         if not isinstance(penalty, str) or penalty not in ("lasso", "ridge"):
             raise ValueError(f"penalty must be 'lasso' or 'ridge', not {penalty!r}.")
-        if alpha is not None and (not isinstance(alpha, Real) or not 0 < float(alpha) < np.inf):
+        is_number = isinstance(alpha, Real) and not isinstance(alpha, bool)
+        if alpha is not None and not (is_number and 0 < float(alpha) < np.inf):
             raise ValueError(f"alpha must be a positive number, or None, not {alpha!r}.")
         if penalty == "lasso":
             require("sklearn", "sklearn")
@@ -191,7 +192,7 @@ class RegularizedResults(WideResults):
         """A DataFrame indexed by alpha: `n_selected`, `cv_rsquared` and its standard error.
 
         `cv_rsquared` is the share of the variance of the d scores of the response that the reduced
-        predictors explain in held-out rows.
+        predictors explain in held-out rows. For the ridge, they are first scaled back to size.
         """
         explained = self._path.explained
         columns = {
@@ -274,11 +275,13 @@ class RegularizedResults(WideResults):
         ]
         _, explained, error = self.path.iloc[self._path.chosen]
         if explained <= 2 * error:
-            notes.insert(
-                0,
+            doubt = (
                 "These directions may be noise: in held-out rows they do not clearly do better "
-                "than no direction at all.",
+                "than no direction at all."
             )
+            if isinstance(self.model, InverseModel) and not self.model.is_sliced:
+                doubt += " If the response has long tails, try slices, or a basis of its log."
+            notes.insert(0, doubt)
         return notes
 
     def _dimension_panel(self) -> Panel:

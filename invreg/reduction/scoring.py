@@ -100,7 +100,8 @@ def ridge_path(problem: Problem, d: int, alpha: float | None) -> tuple[Path, Arr
     largest = values[0] ** 2 / problem.splits[-1].weight
     alphas = _with(largest * 10.0 ** np.linspace(2, -7, 46), alpha)
     fits = list(zip(*(_ridge(rotated, split, d, alphas) for split in problem.splits), strict=True))
-    explained = np.array([_explained(rotated, fit) for fit in fits])
+    # A heavy ridge shortens the directions, which does them no harm, so it is not counted.
+    explained = np.array([_explained(rotated, fit, rescale=True) for fit in fits])
     everything, whole, scores = np.arange(right.shape[1]), [], fits[0][-1].scores
     for *_, fit in fits:
         turn = _nearest_orthonormal(fit.scores.T @ scores)  # so that the path is continuous
@@ -114,9 +115,14 @@ def _ridge(problem: Problem, split: Split, d: int, alphas: Array) -> Iterator[Fi
     x, f = problem.x[split.training], problem.f[split.training]
     values, vectors = np.linalg.eigh(x.T @ x)
     cross = vectors.T @ (x.T @ f)
+    # The variates are orthonormal in all the rows, and not in these. A light penalty fits every
+    # score, and would favour whichever happens to be largest here unless that is divided out.
+    whitener = np.linalg.inv(np.linalg.cholesky(f.T @ f / split.weight + 1e-10 * np.eye(len(f.T))))
+    whitened = cross @ whitener.T
     for alpha in alphas:
         root = np.sqrt(np.maximum(values, 0) + alpha * split.weight)[:, None]
-        scores = np.linalg.svd(cross / root, full_matrices=False)[2][:d].T
+        best = np.linalg.svd(whitened / root, full_matrices=False)[2][:d]
+        scores = _nearest_orthonormal(whitener.T @ best.T)
         yield Fit(np.arange(len(values)), vectors @ (cross @ scores / root**2), scores)
 
 
@@ -249,15 +255,21 @@ def _solve(x: Array, targets: Array, alpha: float, start: Array, tolerance: floa
     return solution.reshape(start.T.shape).T
 
 
-def _explained(problem: Problem, fits: Sequence[Fit]) -> Array:
-    """Return, for each fold, the share of the scores' variance explained in its held-out rows."""
-    shares = []
-    for split, fit in zip(problem.splits[:-1], fits, strict=False):
+def _explained(problem: Problem, fits: Sequence[Fit], rescale: bool = False) -> Array:
+    """Return, for each fold, the share of the scores' variance explained in its held-out rows.
+
+    With `rescale`, all the folds' predictions are first multiplied by the best positive number.
+    """
+    products, squares = np.empty((2, len(problem.splits) - 1))
+    for at, (split, fit) in enumerate(zip(problem.splits[:-1], fits, strict=False)):
         held = ~split.training
         reduced = problem.x[np.ix_(held, fit.columns)] @ fit.coefficients
-        shares.append((reduced * (2 * problem.f[held] @ fit.scores - reduced)).sum())
-    total: float = problem.splits[-1].weight * fits[0].scores.shape[1]
-    return np.array([share * len(shares) / total for share in shares])
+        products[at] = (reduced * (problem.f[held] @ fit.scores)).sum()
+        squares[at] = (reduced * reduced).sum()
+    factor = products.sum() / squares.sum() if rescale and products.sum() > 0 else 1
+    total = problem.splits[-1].weight * fits[0].scores.shape[1]
+    shares: Array = factor * (2 * products - factor * squares) * len(products) / total
+    return shares
 
 
 def _optimism(problem: Problem, fits: Sequence[Fit], scores: Array) -> Array:

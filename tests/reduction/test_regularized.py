@@ -85,11 +85,32 @@ def test_each_lasso_fit_meets_its_optimality_conditions(d):
         assert np.linalg.norm(pull, axis=1).max() < 1 + 1e-4
 
 
-def test_cross_validation_is_not_flattered_by_the_selection():
+@pytest.mark.parametrize("alpha", [1e-3, 30.0])
+def test_the_ridge_is_cross_validated_as_it_would_be_refitted(alpha):
+    x, y = simulate(40, 60)
+    x += np.arcsinh(y)[:, None]
+    f = np.linalg.qr(np.vander(y, 4, increasing=True))[0][:, 1:] * np.sqrt(40)
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    held, predicted, scores = np.arange(40) % 4 == np.arange(4)[:, None], [], []
+    for out in held:
+        solved = np.linalg.solve(x[~out].T @ x[~out] + 30 * alpha * np.eye(60), x[~out].T @ f[~out])
+        best = linalg.eigh(f[~out].T @ x[~out] @ solved, f[~out].T @ f[~out])[1][:, -1]
+        best /= np.linalg.norm(best)
+        predicted.append(x[out] @ solved @ best)
+        scores.append(f[out] @ best)
+    predicted, scores = np.concatenate(predicted), np.concatenate(scores)
+    splits = [*(scoring.Split(~out, 30) for out in held), scoring.Split(np.ones(40, bool), 40)]
+    path, _ = scoring.ridge_path(scoring.Problem(x, f, splits), 1, alpha)
+    expected = (predicted @ scores) ** 2 / (predicted @ predicted) / 40
+    assert path.explained[path.chosen].mean() == pytest.approx(expected, rel=1e-5)
+
+
+@both
+def test_cross_validation_is_not_flattered_by_the_selection(penalty):
     rng, scores, doubts = np.random.default_rng(0), [], []
     for _ in range(6):
         model = SlicedInverseRegression(rng.normal(size=80), rng.normal(size=(80, 300)))
-        res = model.fit_regularized(rng=rng)
+        res = model.fit_regularized(penalty=penalty, rng=rng)
         scores.append(res.path.loc[res.alpha, "cv_rsquared"])
         doubts.append("may be noise" in str(res.summary()))
     assert np.mean(scores) < 0.05
@@ -147,6 +168,7 @@ def test_constant_and_repeated_columns(penalty):
         ({"d": 3, "penalty": "ridge"}, "No penalty gives d = 3"),
         ({"penalty": "l1"}, "'lasso' or 'ridge'"),
         ({"alpha": 0}, "positive number"),
+        ({"alpha": True}, "positive number"),
         ({"alpha": 1e6}, "leaves fewer than"),
         ({"n_folds": 1}, "n_folds"),
     ],

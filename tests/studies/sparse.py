@@ -42,6 +42,7 @@ DESIGNS = {
     "ten active": Design(np.sinh, coefficients=(1, -1) * 5),
     "p = 20,000": Design(np.exp, p=20_000),
     "two directions": Design(None, coefficients=(1, 1, 1, 1)),
+    "exp of 2.5 times the index": Design(lambda t: np.exp(2.5 * t)),
 }
 
 
