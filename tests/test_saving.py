@@ -133,6 +133,12 @@ def test_a_newer_format_is_refused(monkeypatch):
         pickle.loads(content)
 
 
+def test_another_kind_of_file_is_refused(tmp_path):
+    (tmp_path / "table.csv").write_text("cost,time\n1,2\n")
+    with pytest.raises(ValueError, match="does not hold saved results"):
+        invreg.load(tmp_path / "table.csv")
+
+
 def test_a_failed_save_leaves_the_old_file(tmp_path):
     def half(values):
         return values / 2

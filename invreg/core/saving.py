@@ -158,4 +158,7 @@ def load(path: str | PathLike[str]) -> Any:
     >>> again.directions().equals(res.directions())
     True
     """
-    return pickle.loads(Path(path).read_bytes())
+    content = Path(path).read_bytes()
+    if not content.startswith(pickle.PROTO):
+        raise ValueError(f"'{path}' does not hold saved results. Pass a file written by save().")
+    return pickle.loads(content)

@@ -39,17 +39,27 @@ def listing(items: Sequence[Any], most: int = 5) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
-def nearest_column(name: str, columns: Iterable[str]) -> str:
-    """Return a sentence that suggests the column that was probably meant."""
+def nearest_column(name: str, columns: Iterable[str], taken: Iterable[str] = ()) -> str:
+    """Return a sentence that suggests the column that was meant, and is not `taken`."""
 
     def fold(text: str) -> str:
         return normalize("NFKC", text).strip().casefold()
 
     folded = {fold(column): column for column in columns}
-    close = get_close_matches(fold(name), folded, n=1, cutoff=0.5)
-    close = close or [key for key in folded if fold(name) in key.split()]
+    for separator in ";\t|,":
+        if any(
+            name in map(str.strip, column.split(separator))
+            for column in folded.values()
+            if separator in column
+        ):
+            return f"It is inside a longer header. Read the file with sep={separator!r}."
+    free = sorted(folded.keys() - set(map(fold, taken)))
+    close = get_close_matches(fold(name), free, n=1, cutoff=0.6)
+    close = close or [key for key in free if fold(name) in key.split()]
+    if not close and 2 * sum(key.startswith("unnamed: ") for key in folded) > len(folded):
+        return "Most columns have no name. If rows lie above the header, read it with skiprows=."
     if not close:
-        return f"The columns are {listing(list(folded.values()), 8)}." if folded else "Add it."
+        return f"The columns are {listing(list(folded.values()), 8)}."
     column = folded[close[0]]
     if column != column.strip():
         return (

@@ -16,11 +16,12 @@ import pandas as pd
 
 from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
+from invreg.formula.ambiguity import check_usable
 from invreg.formula.bases import check_spline
 from invreg.formula.errors import FormulaError
 from invreg.formula.expression import Expression, logic_in_words
 from invreg.formula.namespace import NAMESPACE, SPLINES
-from invreg.formula.variables import Variable, as_variable, check_usable
+from invreg.formula.variables import Variable, as_variable
 
 Describe = Callable[[Array], str]
 """Names rows, given their positions among those evaluated."""
@@ -77,6 +78,17 @@ def _number(value: Any) -> Any:
     return value.astype(float) if kind in "biu" and np.ndim(value) else value
 
 
+def _logic(function: Callable[..., Any], *operands: Any) -> Any:
+    if any(np.asarray(operand).dtype.kind not in "biuf" for operand in operands):
+        raise ValueError("&, | and ! need truth values. Compare text first, as in g == 'a'.")
+    return function(*operands)
+
+
+_LOGIC = {
+    f"_{name}": partial(_logic, getattr(np, f"logical_{name}")) for name in ("and", "or", "not")
+}
+
+
 class Evaluation:
     """One evaluation of an expression. Without `state`, it learns."""
 
@@ -103,7 +115,7 @@ class Evaluation:
             return variables[0]
         self.nrows = len(variables[0].values)
         scope = {**NAMESPACE, **expression.captured, "_call": self._call, "_number": _number}
-        scope.update(_and=np.logical_and, _or=np.logical_or, _not=np.logical_not)
+        scope.update(_LOGIC)
         # A captured value, as in slices(y, slices), does not hide the function of that name.
         scope["_functions"] = NAMESPACE | {
             k: v for k, v in expression.captured.items() if callable(v)

@@ -28,6 +28,12 @@ _REFERENCE = re.compile(
     rf"|(?<![\w.])(?P<name>{_NAME}(?:\.\w+)*)(?!\w)|\^|%[%/]%?|&&|\|\||!(?!=)|\s*\n\s*"
 )
 _FROM_R = {"^": "**", "%%": "%", "%/%": "//", "&&": "&", "||": "|", "!": " not "}
+_INSTEAD = {
+    "ns": "for a natural spline, use cr(x, df=4).",
+    "relevel": "for another reference level, use C(g, Treatment('b')).",
+    "cut": "to cut a variable, use slices(x, 4).",
+    "as.numeric": "to convert a column, use pandas.to_numeric on the data.",
+}
 _ABSENT = object()
 _OPERATOR_WORDS = {"and", "or", "not", "in", "is", "if", "else", "True", "False", "None"}
 _PLACEHOLDER = re.compile(QUOTED + r"|\b_[vc](\d+)\b")
@@ -201,7 +207,10 @@ class _Resolver:
                 raise _unreadable(self.text, self.table)
             raise FormulaError(
                 f"'{token}' in {self.text!r} is not a known function. Import or define it first; "
-                "formulas know poly, slices, fourier, bs, cr, C, I, log, sqrt, exp and np."
+                + _INSTEAD.get(
+                    token,
+                    "formulas know poly, slices, fourier, bs, cr, C, I, log, sqrt, exp and np.",
+                )
             )
         uncalled_function = not called and token == name and name not in self.caller
         if value is _ABSENT or iskeyword(name) or (uncalled_function and _is_function(value)):

@@ -87,7 +87,7 @@ def _new_table(design: Design, new: Any, sides: Sequence[str]) -> Table:
         if name not in table:
             raise FormulaError(
                 f"The new data lacks the column '{name}', which the model uses. "
-                + nearest_column(name, [other for other in table.names if other not in needed])
+                + nearest_column(name, table.names, taken=needed)
             )
     return table
 

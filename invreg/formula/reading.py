@@ -89,6 +89,14 @@ def read_formula(
 
 
 def _column_name(side: str, vector: Any, table: Table) -> str:
+    if (
+        isinstance(vector, list | tuple)
+        and len(vector) < min(table.nrows, 9)
+        and all(isinstance(v, str) and v in table for v in vector)
+    ):
+        if len(vector) != 1:
+            raise ValueError(_ONE_FACTOR)
+        (vector,) = vector
     if isinstance(vector, str):
         if vector not in table:
             hint = nearest_column(vector, table.names)

@@ -1,5 +1,6 @@
 """The rows that a model uses, with each side of its formula evaluated on them."""
 
+import re
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,11 +16,12 @@ from invreg.core.columns import Columns, Piece
 from invreg.core.rows import LocalRows, Rows
 from invreg.core.saving import saved
 from invreg.formula.design import Coding, Side, learn_side
+from invreg.formula.errors import FormulaError
 from invreg.formula.expression import Expression, compile_factor
 from invreg.formula.factor import Factor, learn_factor, settle_levels
 from invreg.formula.labels import Labels, label_rows
 from invreg.formula.selection import Selection, drop_incomplete, no_rows_error
-from invreg.formula.syntax import TermParser
+from invreg.formula.syntax import TermParser, has_dot
 from invreg.formula.table import Table, check_width
 from invreg.formula.variables import Variable
 
@@ -72,7 +74,8 @@ class Sample:
         """Return the rows in memory, or raise an error that says that `purpose` needs them."""
         raise ValueError(
             f"{purpose} needs the training rows, which were removed from these results. Fit "
-            "again, or save the results with their data."
+            "again, and keep the data. Tests of dimension and predict_response outlive "
+            "remove_data() if they are called once before it."
         )
 
     def held(self, purpose: str) -> "LocalSample":
@@ -191,6 +194,12 @@ class LocalSample(Sample):
         """Return a factor, its values unless it is a bare numeric column, and its contrast."""
         if (numbers := self._bare_numbers(expression)) is not None:
             return Factor(expression, numbers.shape[1] if numbers.ndim == 2 else 1), None, None
+        if re.search(r"\b(fillna|isna|isnan|isnull|notna|nan_to_num)\(", expression.code or ""):
+            for name in (n for n in expression.variables if len(self.table.faults(n)[0])):
+                raise FormulaError(
+                    f"Rows in which '{name}' is missing are dropped before '{expression.name}' "
+                    "sees them. Fill them in, or mark them, in a column of the data."
+                )
         return learn_factor(expression, self._inputs(expression), self._describe, compact)
 
     def _bare_numbers(self, expression: Expression) -> Array | None:
@@ -321,7 +330,14 @@ def parse_terms(
         excluded = set(taken())
         return [Expression.column(name) for name in table.names if name not in excluded]
 
-    return TermParser(lambda factor: compile_factor(factor, table, caller), dot).terms(text)
+    terms = TermParser(lambda factor: compile_factor(factor, table, caller), dot).terms(text)
+    for name in term_variables([terms]) if has_dot(text) else ():
+        if name.startswith("Unnamed: ") and name not in text:
+            raise FormulaError(
+                f"'.' includes '{name}', a column without a header. If it holds the row numbers, "
+                "read the file with index_col=0; otherwise drop it or name it."
+            )
+    return terms
 
 
 def rewritten_sides(

@@ -17,7 +17,7 @@ from invreg.formula.errors import FormulaError
 F = TypeVar("F", bound=Hashable)
 
 QUOTED = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
-_TOKEN = re.compile(QUOTED + r"|\*\*|%in%|[-+*/:^~,()\[\]{}]")
+_TOKEN = re.compile(QUOTED + r"|\*\*|%in%|[-+*/:^~,|()\[\]{}]")
 _OPERATORS = {"+", "-", "*", "/", ":", "**", "^", "%in%"}
 _NUMBER = re.compile(r"[\d.]+(e\d*)?")
 
@@ -125,7 +125,7 @@ class TermParser(Generic[F]):
         if _NUMBER.fullmatch(text) and text != ".":
             raise FormulaError(
                 f"The number {text} is not a term. For arithmetic, put the expression inside "
-                f"I(), as in I({context.strip()})."
+                f"I(), as in I({context.strip()}). For a column of that name, write `{text}`."
             )
         if text == ".":
             return [(factor,) for factor in self.dot()]
@@ -134,6 +134,11 @@ class TermParser(Generic[F]):
         if (inside := _inside(text, "cbind(")) is not None:
             parts = [part for _, part in _split(inside, {","})]
             return [(self.factor(f"I({part})" if operators(part) else part),) for part in parts]
+        if len(list(_split(text, {"|"}))) > 1:
+            raise FormulaError(
+                f"'|' in {text!r} is not a formula operator here. To condition on a factor, use "
+                "groups= or make it a term; for a logical 'or', put it inside I()."
+            )
         return [(self.factor(text),)]
 
     def _product(self, text: str, context: str) -> list[tuple[F, ...]]:

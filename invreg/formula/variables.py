@@ -1,6 +1,5 @@
 """A column of any dtype as plain numbers, or as integer codes with their levels."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -12,10 +11,8 @@ import pandas as pd
 
 from invreg.core.arrays import Array, read_only
 from invreg.core.saving import saved
-from invreg.formula.errors import FormulaError, listing, quote
+from invreg.formula.errors import FormulaError, listing
 
-_NUMERAL = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%$€£¥)]?")
-_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?|\d{1,2}:\d\d(:\d\d.*)?")
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -102,8 +99,10 @@ def as_variable(column: Any, name: str) -> Variable:
         parts = [as_variable(part, name) for _, part in pd.DataFrame(column).items()]
         for part in parts:
             if part.kind not in ("number", "logical"):
-                check_usable(part, name)
-                raise FormulaError(f"'{name}' must hold numbers only. Use a DataFrame for factors.")
+                raise FormulaError(
+                    f"'{name}' must hold numbers only. Convert any text, or pass a DataFrame if "
+                    "some columns are factors."
+                )
         return Variable("number", np.column_stack([_as_floats(part) for part in parts]))
     return _from_series(pd.Series(column), name)
 
@@ -183,44 +182,3 @@ def concatenate(parts: Sequence[Variable], name: str) -> Variable:
     if kind not in ("category", "ordered"):
         levels = _factorize(pd.Series(levels, dtype=object), kind).levels or ()
     return Variable(kind, np.concatenate([part.recode(levels, name) for part in parts]), levels)
-
-
-def check_usable(variable: Variable, name: str, written: str | None = None) -> None:
-    """Refuse values that are neither numbers nor, beyond doubt, the levels of a factor."""
-    written = written or quote(name)
-    if variable.kind == "other":
-        raise FormulaError(
-            f"'{name}' holds dates, times or complex numbers ({variable.values.dtype}). Convert "
-            "it to real numbers first, such as days since a start, or to a category."
-        )
-    if variable.kind != "text":
-        return
-    labels = [str(level) for level in variable.levels or ()]
-    sample = labels[:: len(labels) // 1000 + 1]
-    as_factor = f"If it is a factor, write C({written})."
-    dates = [label for label in sample if _DATE.fullmatch(label.strip())]
-    numerals = [label for label in sample if _NUMERAL.fullmatch(label.strip())]
-    if 2 * len(dates) > len(sample):
-        raise FormulaError(
-            f"'{name}' holds dates or times as text, such as {dates[0]!r}. Convert it with "
-            f"pandas.to_datetime, and then to a number such as days since a start. {as_factor}"
-        )
-    if 2 * len(numerals) > len(sample):
-        odd = [label for label in labels if not _NUMERAL.fullmatch(label.strip())]
-        marked = [label for label in numerals if re.search(r"[^-+.\deE]|\..*\.", label.strip())]
-        remedies = [f"na_values=[{listing(odd, 3)}]"] if odd else []
-        remedies += ["the right decimal= and thousands="] if marked else []
-        remedy = "Convert it with pandas.to_numeric"
-        if remedies:
-            remedy = f"Read the file with {' and '.join(remedies)}, or convert the column yourself"
-        raise FormulaError(
-            f"'{name}' holds numbers as text, such as {(marked or numerals)[0]!r}. {remedy}. "
-            + as_factor
-        )
-    stripped: dict[str, str] = {}
-    for label in labels:
-        if stripped.setdefault(label.strip(), label) != label:
-            raise FormulaError(
-                f"'{name}' has the levels {stripped[label.strip()]!r} and {label!r}, which differ "
-                f"only in spaces. Clean it with .str.strip(), or write C({written}) to keep both."
-            )

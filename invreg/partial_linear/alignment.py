@@ -9,7 +9,7 @@ import pandas as pd
 from invreg.core.arrays import Array
 from invreg.formula.design import Side
 from invreg.formula.expression import Expression
-from invreg.formula.reading import fresh_name, array_table, as_array
+from invreg.formula.reading import array_table, as_array, fresh_name
 from invreg.formula.sample import LocalSample, Terms
 from invreg.formula.selection import Selection
 from invreg.formula.table import Table

@@ -111,8 +111,8 @@ class Report(Inference):
             notes.append("Levels are for linear terms of zero; plot() puts those at their means.")
         if self.n_tried > 1:
             notes.append(
-                f"Generalised cross-validation chose this partition from {self.n_tried}. The "
-                "p-value for a straight line is multiplied by that number, to allow for the choice."
+                f"Generalised cross-validation chose this partition from {self.n_tried} tried. "
+                "The p-value for a straight line is multiplied by that number to allow for it."
             )
         if self.model.sample.weighted and self.cov_type == "nonrobust":
             notes.append(
@@ -120,7 +120,9 @@ class Report(Inference):
                 "its weight. For sampling weights, use fit(cov_type='HC3')."
             )
         if len(subsets) > _MOST_SUBSETS:
-            notes.append(f"Shown: {_MOST_SUBSETS} of {len(subsets):,} subsets. curve() gives all.")
+            notes.append(
+                f"Shown: {_MOST_SUBSETS} of {len(subsets):,} subsets, evenly spaced. curve() gives all."
+            )
         if not subsets.sloped.all():
             notes.append("A subset whose values are all equal has a level and no slope.")
         if aside := terms.set_aside_note(self.model.sample, self._fit, self._absent):

@@ -101,15 +101,13 @@ class InverseModel(ReductionModel):
 
 def check_not_reversed(left: Side, right: Side, right_text: str) -> None:
     """Refuse what looks like ``response ~ predictors``."""
-
-    def has_basis(side: Side) -> bool:
-        return any(factor.expression.function in BASES for factor in side.factors)
-
-    several = len(right.terms) > 1 and len(right.variables) > 1
-    if len(left.terms) == 1 and several and not has_basis(right) and "cbind(" not in right_text:
-        basis = (
-            f"poly({left.text}, 2)" if left.terms[0].numeric and not has_basis(left) else left.text
-        )
+    plain = [
+        factor.expression for factor in right.factors if factor.expression.function not in BASES
+    ]
+    several = len(plain) > 1 and len({name for e in plain for name in e.variables}) > 1
+    if len(left.terms) == 1 and several and "cbind(" not in right_text:
+        is_basis = any(factor.expression.function in BASES for factor in left.factors)
+        basis = f"poly({left.text}, 2)" if left.terms[0].numeric and not is_basis else left.text
         raise FormulaError(
             "The formula looks reversed. InverseRegression states the inverse model, with the "
             f"predictors on the left: '{shorten(right.text, 200)} ~ {basis}'. "

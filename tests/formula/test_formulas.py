@@ -111,6 +111,9 @@ def test_odd_names_are_data(data, name):
         ("as.numeric(g)", "'as.numeric'.*not a known function"),
         ("C(g, 'Sum')", "contrast"),
         ("poly(a, 30):poly(b, 30):poly(c, 30)", "over 10,000 columns"),
+        ("a + b | g", "groups="),
+        ("I(b | g)", "need truth values"),
+        ("ns(a, 3)", r"use cr\("),
         ("a +", "lacks a term"),
         ("log(a", "brackets"),
         ("log(k - 1)", r"'log\(k - 1\)' is infinite or undefined in rows \d"),
@@ -132,6 +135,8 @@ def test_names_that_need_backticks_or_stripping(data):
         ("shell len", "shell len", "backticks: `shell len`"),
         ("mass (g)", "mass (g)", "backticks"),
         (" mass ", "mass", "str.strip"),
+        ("mass;size", "mass", "sep=';'"),
+        ("Unnamed: 0", ".", "index_col=0"),
         ("cafe\u0301", "caf\u00e9", "encoded differently"),
     ]:
         with pytest.raises(FormulaError, match=message):
@@ -234,6 +239,7 @@ def test_redundant_basis_columns_do_not_count(data, basis, rank):
     ("model", "formula", "message"),
     [
         (InverseRegression, "y ~ a + b + g", r"reversed.*'a \+ b \+ g ~ poly\(y, 2\)'"),
+        (InverseRegression, "y ~ a + b + poly(c, 2)", "reversed"),
         (InverseRegression, "g ~ a + b", r"reversed.*'a \+ b ~ g'"),
         (SlicedInverseRegression, "a + b ~ poly(y, 2)", r"reversed.*'y ~ a \+ b'"),
         (SlicedInverseRegression, "y / c ~ a + b", r"I\(y / c\)"),

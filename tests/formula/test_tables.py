@@ -75,6 +75,10 @@ def test_small_integers_do_not_overflow(data):
         (lambda a: a.astype(str), "numbers as text.*to_numeric"),
         (lambda a: a.astype(object).mask(a.index == 3, "n.a."), r"na_values=\['n.a.'\]"),
         (lambda a: a.map("${:,}000".format), "numbers as text"),
+        (lambda a: a.map("{} min".format), "the unit 'min'"),
+        (lambda a: a.astype(str).mask(a.index == 3, "<5"), "what number '<5' stands for"),
+        (lambda a: a.astype(str).mask(a.index == 3, "a"), "header is repeated"),
+        (lambda a: (a % 3).map({0: "yes", 1: "Yes", 2: "no"}), "differ only in"),
         (lambda a: pd.to_datetime(a, unit="D"), "dates"),
         (lambda a: pd.to_datetime(a, unit="D").dt.date, "dates"),
         (lambda a: pd.to_datetime(a, unit="D").astype(str), "dates or times as text"),
@@ -133,6 +137,11 @@ def test_rows_are_dropped_once_before_anything_is_learned(data, basis):
     }
     with pytest.raises(ValueError, match="'y' has missing values in rows 0, 1"):
         fit(gaps, f"a + b ~ {basis}", missing="raise")
+
+
+def test_a_formula_cannot_fill_in_what_was_dropped(data):
+    with pytest.raises(FormulaError, match="Fill them in"):
+        fit(data.assign(a=data.a.mask(data.flag)), "I(a.fillna(0)) + b ~ y")
 
 
 def test_subset(data):

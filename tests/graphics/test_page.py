@@ -117,3 +117,8 @@ def test_the_page_is_small_whatever_the_size_of_the_data():
     page = path.to_html(lines=True, residuals=True, rescale=True)
     assert len(page.encode()) < 300_000
     assert "1,000 of 20,000 points, 256 of 2,000 subsets" in page
+
+
+def test_a_page_that_loads_while_hidden_is_drawn(visit, path):
+    page = visit(lambda file: file.write_text(f"<div hidden>{path._repr_html_()}</div>", "utf-8"))
+    close(read_off(page.frames[1], "curve", "cx"), path.centers, atol=2e-3)
