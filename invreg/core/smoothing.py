@@ -6,11 +6,12 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.columns import Columns
-from invreg.core.moments import Moments
+from invreg.core.moments import Moments, group_sums
 from invreg.core.rows import Block, LocalRows, add, block_size, merge_pairwise
 from invreg.core.saving import saved
 
 _PENALTIES = np.logspace(-13, 4, 171)
+_FEWEST_IN_CELL = 3
 
 
 def squared_distances(points: Array, centers: Array) -> Array:
@@ -27,7 +28,29 @@ def representatives(points: Array, limit: int = 5000) -> Array:
 
 
 def choose_centers(points: Array, count: int) -> Array:
-    """At most `count` of the points, whatever their order.
+    """The means of at most `count` cells of neighbouring points, whatever their order.
+
+    Centres are saved with the results, so a cell of fewer than three points is shared out among
+    its neighbours, and no centre gives a row away.
+    """
+    seeds = _spread_seeds(points, count)
+    # Rounding keeps rounding errors from deciding between two seeds that are equally near.
+    distances = squared_distances(points, seeds).round(7)
+    cells = distances.argmin(axis=1)
+    while True:
+        sizes = np.bincount(cells, minlength=len(seeds))
+        smallest = np.where(sizes > 0, sizes, len(points) + 1).argmin()
+        if sizes[smallest] >= min(_FEWEST_IN_CELL, len(points)):
+            return np.asarray(
+                group_sums(points, cells, len(seeds))[sizes > 0] / sizes[sizes > 0, None]
+            )
+        moved = np.flatnonzero(cells == smallest)
+        sizes[smallest] = 0
+        cells[moved] = np.where(sizes > 0, distances[moved], np.inf).argmin(axis=1)
+
+
+def _spread_seeds(points: Array, count: int) -> Array:
+    """At most `count` of the points.
 
     Half follow the quantiles of the first coordinate, and so the density. Each of the others is
     the point then farthest from any centre, so that the tails and the gaps are covered too.

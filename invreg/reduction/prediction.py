@@ -138,10 +138,12 @@ class Prediction(Reduction):
         sample = self.model.sample
         sides = [side for side in ("predictors", "groups") if side in sample.sides]
         apart = len(sides) > 1 and bool(sample.design.arguments) and new is not None
-        if apart != (groups is not None):
+        if apart and groups is None:
+            raise ValueError("Each group has its own smoother. Pass the new rows' groups=.")
+        if groups is not None and not apart:
             raise ValueError(
-                "Pass groups= with new data if, and only if, the model was built from arrays "
-                "with groups."
+                "groups= is for new rows of a model that was built from arrays with groups. "
+                "Leave it out; a formula's groups are read from the new data."
             )
         if apart:
             new = Arrays(predictors=new, groups=groups)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.interpolate import make_smoothing_spline
 from scipy.optimize import minimize_scalar
+from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 import invreg
@@ -27,7 +28,9 @@ def test_in_one_variable_the_smoother_is_a_cubic_smoothing_spline():
     rng = np.random.default_rng(0)
     t, w = np.sort(rng.normal(size=30)), rng.uniform(0.5, 2, 30)
     y, grid = np.sin(2 * t) + rng.normal(size=30) / 4, np.linspace(t[0], t[-1], 50)
-    ours = fit_spline(t[:, None], y[:, None], w)(grid[:, None])[:, 0]
+    # A value must be shared by three rows to become a knot.
+    thrice = (y[:, None] + [-0.5, 0, 0.5]).reshape(-1, 1)
+    ours = fit_spline(t.repeat(3)[:, None], thrice, w.repeat(3))(grid[:, None])[:, 0]
 
     def gap(log_penalty):
         return abs(make_smoothing_spline(t, y, w, np.exp(log_penalty))(grid) - ours).max()
@@ -194,3 +197,17 @@ def test_refusals(shells):
     mixed = SlicedInverseRegression.from_formula("M + I(L > 200) ~ W + S", shells).fit()
     with pytest.raises(ValueError, match="one categorical"):
         mixed.predict_response(d=1)
+
+
+@pytest.mark.parametrize("n", [15, 200, 8000])
+@pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.parametrize("classes", [False, True])
+def test_a_smoother_holds_no_training_row(n, d, classes):
+    x, e, _ = normal(n, 3)
+    x[0] *= 30
+    y = x[:, 0] + e
+    y = pd.qcut(y, 3, labels=list("abc")) if classes else y
+    res = SlicedInverseRegression(y, x, n_slices=3).fit()
+    (fit,) = res._response_model(d).fits.values()
+    rows = (res._training_points(res.model.sample, d) - fit.mean) / fit.scale
+    assert cdist(fit.smoother.centers, rows).min() > 1e-8
