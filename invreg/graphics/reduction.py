@@ -43,6 +43,11 @@ class Curve:
     x: Array
     y: Array
     pieces: NDArray[np.intp] | None = None
+    classes: NDArray[np.intp] | None = None
+    """Each point's class of the panel's `colour`, if each class has a curve of its own."""
+
+    def take(self, rows: NDArray[np.bool_]) -> Curve:
+        return Curve(self.x[rows], self.y[rows], None if self.pieces is None else self.pieces[rows])
 
 
 @dataclass(frozen=True)
@@ -64,8 +69,10 @@ def draw_panels(
     size = (6.0, 4.4) if count == 1 else (4.4, 3.6) if wide else (3.1, 2.7)
     if ax is None:
         figure, axes = get_panels(fig, count, size=size)
-    elif fig is not None or count > 1:
-        raise ValueError(f"This picture has {count} panel(s). Pass only fig=, or ax= for one.")
+    elif fig is not None:
+        raise ValueError("Both ax= and fig= were given. Pass only one of them.")
+    elif count > 1:
+        raise ValueError(f"This picture has {count} panels, and ax= holds one. Pass fig= instead.")
     else:
         figure, ax = get_axes(ax)
         axes = [ax]
@@ -74,8 +81,8 @@ def draw_panels(
         classes = [colour.values] if colour and colour.levels is not None else []
         rows = thin(panel.x.values, panel.y.values, *classes)
         _scatter(place, panel.x.take(rows), panel.y.take(rows), colour and colour.take(rows))
-        if panel.curve is not None:
-            _draw_curve(place, panel.curve, panel.x.levels is not None)
+        for curve, ink in _curves(panel):
+            _draw_curve(place, curve, panel.x.levels is not None, ink)
         note_thinning(place, len(rows), total)
         place.set(xlabel=_label(panel.x.name), ylabel=_label(panel.y.name))
         if panel.title:
@@ -124,7 +131,7 @@ def draw_eigenvalues(eigenvalues: Array, dimension: int, ax: Axes | None) -> Fig
     if dimension:
         ax.plot(numbers[:dimension], shown[:dimension], "o", color="C0")
     key = Line2D([], [], marker="o", linestyle="", color="C0" if dimension else "none")
-    ax.legend([key], [f"Estimated dimension: {dimension}"], frameon=False)
+    ax.legend([key], [f"Dimension: {dimension}"])
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     cut = f" (first {len(shown)} of {len(eigenvalues):,})" if len(shown) < len(eigenvalues) else ""
     ax.set(xlabel=f"Direction{cut}", ylabel="Eigenvalue", xlim=(0.5, len(shown) + 0.5))
@@ -140,16 +147,18 @@ def draw_influence(distances: Array, labels: Any, ax: Axes | None) -> Figure:
     ax.scatter(rows, distances[rows], **point_style(len(rows)))
     ax.vlines(largest, 0, distances[largest], color="C3", linewidth=0.8)
     ax.scatter(largest, distances[largest], color="C3", s=22)
+    # As an Index writes them, dates go without a time of midnight.
+    texts = map(_label, labels[largest] if labels.nlevels > 1 else labels[largest].astype(str))
     named: list[int] = []
-    for row in largest:
+    for row, text in zip(largest, texts, strict=True):
         crowded = any(
-            abs(row - other) < 0.08 * total
+            abs(row - other) < 0.014 * max(len(text), 6) * total
             and distances[other] - distances[row] < 0.05 * distances[largest[0]]
             for other in named
         )
         if not crowded:
             named.append(row)
-            text, spot = _label(labels[row]), (row, distances[row])
+            spot = row, distances[row]
             ax.annotate(text, spot, (0, 4), textcoords="offset points", ha="center", size="small")
     note_thinning(ax, len(rows), total)
     ax.margins(y=0.1)
@@ -216,22 +225,33 @@ def _name_levels(ax: Axes, x: Variable, y: Variable) -> None:
                 ax.tick_params(axis="x", labelrotation=90)
 
 
-def _draw_curve(ax: Axes, curve: Curve, on_levels: bool) -> None:
+def _curves(panel: Panel) -> list[tuple[Curve, Any]]:
+    """The panel's curves, with the colour of each."""
+    curve, colour = panel.curve, panel.colour
+    if curve is None:
+        return []
+    if curve.classes is None or colour is None or len(colour.levels or ()) > _MAX_NAMED_CLASSES:
+        return [(curve, "C3")]
+    darker = _class_colours(colour)[:, :3] * 0.8
+    return [(curve.take(curve.classes == at), darker[at]) for at in np.unique(curve.classes)]
+
+
+def _draw_curve(ax: Axes, curve: Curve, on_levels: bool, ink: Any) -> None:
     pieces = curve.pieces
     if on_levels or pieces is None:
         marks = np.unique(np.column_stack([curve.x, curve.y]), axis=0)
         marker, size = ("_", 16) if on_levels else (".", 3)
-        ax.plot(*marks.T, marker, color="C3", markersize=size, markeredgewidth=size / 8)
+        ax.plot(*marks.T, marker, color=ink, markersize=size, markeredgewidth=size / 8)
         return
     order = np.lexsort((curve.x, pieces))
     starts = np.flatnonzero(np.diff(pieces[order])) + 1
     across, up = curve.x[order], curve.y[order]
-    ax.plot(np.insert(across, starts, np.nan), np.insert(up, starts, np.nan), "C3", linewidth=2)
+    ax.plot(np.insert(across, starts, np.nan), np.insert(up, starts, np.nan), c=ink, linewidth=2)
     # A piece that covers a single value has no length, and would not show as a line.
     first, last = np.r_[0, starts], np.r_[starts, len(order)] - 1
     lone = first[across[first] == across[last]]
     if len(lone):
-        ax.plot(across[lone], up[lone], "_", color="C3", markersize=12, markeredgewidth=2)
+        ax.plot(across[lone], up[lone], "_", color=ink, markersize=12, markeredgewidth=2)
 
 
 def _footnote(ax: Axes, note: str) -> None:

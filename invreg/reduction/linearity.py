@@ -84,6 +84,11 @@ class Linearity(Reduction):
         if predictors is not None:
             columns = named_columns(self.model.sample.sides["predictors"], predictors, 144)
             chosen = [kept.index(at) for at in columns if at in kept]
+            if not chosen:
+                raise ValueError(
+                    f"{predictors!r} was set aside as constant or collinear, and so was not "
+                    "tested. Name another predictor."
+                )
         elif p > _MOST_PANELS:
             note = f"The {_MOST_PANELS} most curved of {p:,} predictors."
         rows = predictor_rows(self.model.sample.thin(DRAWN_ON_DASK, "plot_linearity"))

@@ -14,7 +14,7 @@ from invreg.core.smoothing import representatives, smooth_curve
 from invreg.formula.errors import FormulaError, listing
 from invreg.formula.sample import LocalSample
 from invreg.reduction.base import Reduction, direction_labels, project
-from invreg.reduction.variables import DRAWN_ON_DASK, named_columns, response_columns
+from invreg.reduction.variables import DRAWN_ON_DASK, group_codes, named_columns, response_columns
 
 if TYPE_CHECKING:
     from invreg.graphics.reduction import Curve, Variable
@@ -31,8 +31,9 @@ class Pictures(Reduction):
     ) -> Any:
         """Plot the response against the leading reduced predictors.
 
-        A numeric response gets a panel for each direction, coloured by the next direction. For a
-        categorical one, each direction is drawn against the next, coloured by class.
+        A numeric response gets a panel for each direction, coloured by the next direction, or by
+        group if the model has groups. For a categorical one, each direction is drawn against the
+        next, coloured by class.
 
         Parameters
         ----------
@@ -70,7 +71,8 @@ class Pictures(Reduction):
         reduced = project(sample, self.subspace, self.subspace.directions(count))
         axes = list(map(Variable, direction_labels(count), reduced.T))
         if y.levels is None:
-            panels = [Panel(axes[j], y, axes[j + 1] if j + 1 < count else None) for j in range(d)]
+            groups, following = _groups(sample), [*axes[1:], None]
+            panels = [Panel(axes[j], y, groups or following[j]) for j in range(d)]
         elif d == 1:
             panels = [Panel(axes[0], y, y)]
         else:
@@ -110,17 +112,14 @@ class Pictures(Reduction):
         >>> [ax.get_ylabel() for ax in res.plot_inverse().axes]
         ['L', 'W', 'S']
         """
-        from invreg.graphics.reduction import Panel, Variable, draw_panels
+        from invreg.graphics.reduction import Panel, draw_panels
 
         sample = self._drawn_rows("plot_inverse")
         y = _response(sample, response)
         chosen, note = self._choose(predictors, _MOST_CURVES, 144)
         shown = self._predictors(sample, chosen)
         curves = self._inverse_curves(sample, y, chosen, shown)
-        colour = None
-        if "groups" in sample.sides:
-            (groups,) = sample.values("groups")
-            colour = Variable(sample.sides["groups"].terms[0].name, groups.values, groups.levels)
+        colour = _groups(sample)
         panels = [Panel(y, x, colour, curve) for x, curve in zip(shown, curves, strict=True)]
         return draw_panels(panels, self.nobs, note, ax, fig)
 
@@ -164,7 +163,7 @@ class Pictures(Reduction):
         return draw_scatter_matrix(variables, self.nobs, note, fig)
 
     def plot_eigenvalues(self, *, ax: Any = None) -> Any:
-        """Plot the leading eigenvalues, with those within the estimated dimension filled.
+        """Plot the leading eigenvalues, with those within `dimension` filled.
 
         Parameters
         ----------
@@ -232,7 +231,9 @@ class Pictures(Reduction):
         fitted = self._inverse_fit(sample, rows, chosen, [x.values for x in shown], some)
         pieces = np.zeros(len(some), int) if rows.codes is None else rows.codes[some]
         single = len(response_columns(sample)) == 1
-        return [Curve(y.values[some], curve, pieces if single else None) for curve in fitted.T]
+        groups = group_codes(sample)
+        classes = None if groups is None else groups[some]
+        return [Curve(y.values[some], fit, pieces if single else None, classes) for fit in fitted.T]
 
     def _inverse_fit(
         self,
@@ -256,6 +257,15 @@ class Pictures(Reduction):
             slopes = span(fit.root[:, k:], fit.noise[k:]).solve(fit.root[:, :k])
             fitted = fitted + (basis.to_array(some) - means[:, k:]) @ slopes
         return fitted
+
+
+def _groups(sample: LocalSample) -> "Variable | None":
+    from invreg.graphics.reduction import Variable
+
+    if "groups" not in sample.sides:
+        return None
+    (groups,) = sample.values("groups")
+    return Variable(sample.sides["groups"].terms[0].name, groups.values, groups.levels)
 
 
 def _response(sample: LocalSample, name: str | None) -> "Variable":

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from pandas.api.types import is_list_like
 
 from invreg.core.arrays import Array
 from invreg.formula.design import Side
@@ -47,7 +48,7 @@ def named_columns(side: Side, names: str | Sequence[str], most: int) -> list[int
     """The positions of the columns that some names of columns or terms stand for."""
     places = {name: at for at, name in enumerate(side.names)}
     chosen: list[int] = []
-    for name in [names] if isinstance(names, str) else map(str, names):
+    for name in map(str, names if is_list_like(names) else [names]):
         chosen += [places[name]] if name in places else side.term(name).columns
     if not 1 <= len(chosen) <= most:
         raise ValueError(f"This picture takes from 1 to {most} predictors, not {len(chosen):,}.")

@@ -23,7 +23,7 @@ def points(ax):
 
 
 def curve(ax):
-    line = ax.lines[0].get_xydata()
+    line = np.vstack([line.get_xydata() for line in ax.lines])
     return line[~np.isnan(line[:, 0])]
 
 
@@ -130,3 +130,29 @@ def test_refusals(res):
     res.plot_eigenvalues()
     with pytest.raises(ValueError, match="removed"):
         res.plot()
+
+
+def test_groups_colour_the_points_and_their_own_curves(shells):
+    shells = shells.assign(g=np.arange(120) % 2).eval("L = L + 1000 * g")
+    res = InverseRegression.from_formula("L + W ~ poly(M, 2)", shells, groups="g").fit()
+    colours = res.plot(1).axes[0].collections[0].get_facecolors()[:, :3]
+    assert_allclose(colours, np.tile(colours[:2], (60, 1)))
+    low, high = res.plot_inverse("L").axes[0].lines
+    assert low.get_ydata().max() < 1000 < high.get_ydata().min()
+    assert_allclose([low.get_color(), high.get_color()], 0.8 * colours[:2])
+
+
+def test_influence_names_a_day_without_a_time(shells):
+    shells = shells.set_axis(pd.date_range("2020-01-01", periods=120))
+    shells.loc["2020-01-05", "W"] *= 10
+    res = InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+    assert res.get_influence(1).plot().axes[0].texts[0].get_text() == "2020-01-05"
+
+
+def test_a_predictor_that_cannot_be_drawn_is_named(shells):
+    with pytest.warns(invreg.CollinearityWarning):
+        res = InverseRegression.from_formula("L + W + c ~ M", shells.assign(c=1.0)).fit()
+    with pytest.raises(ValueError, match="'c' was set aside"):
+        res.plot_linearity("c")
+    with pytest.raises(ValueError, match="'3' is not a term"):
+        res.plot_inverse(3)
