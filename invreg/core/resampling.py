@@ -20,6 +20,16 @@ _BATCH_FLOATS = 2**19
 _QUIET_SECONDS = 1.0
 
 
+def as_generator(rng: Seed) -> np.random.Generator:
+    """Return the generator that an `rng` argument stands for."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"rng must be a whole number of 0 or more, a numpy Generator or None, not {rng!r}."
+        ) from None
+
+
 def resample(
     batch: Callable[[np.random.Generator, int], NDArray[np.float64]],
     n_resamples: int,
@@ -34,8 +44,8 @@ def resample(
     sets the size of a batch, so the same `rng` gives the same result on any machine. A run of
     over a second shows a bar named `label` in a terminal or notebook, if tqdm is installed.
     """
-    _check_count(n_resamples)
-    generator = np.random.default_rng(rng)
+    check_count(n_resamples)
+    generator = as_generator(rng)
     size = max(1, _BATCH_FLOATS // max(1, floats_each))
     bar_due = time.monotonic() + _QUIET_SECONDS if _is_watched() else np.inf
     bar: Any = None
@@ -88,7 +98,7 @@ def resampled_pvalue(observed: ArrayLike, resampled: NDArray[np.float64]) -> NDA
     return np.asarray((count + 1) / (len(resampled) + 1))
 
 
-def _check_count(n_resamples: object) -> None:
+def check_count(n_resamples: object) -> None:
     if isinstance(n_resamples, bool) or not isinstance(n_resamples, Integral):
         raise TypeError(f"n_resamples must be a whole number such as 999, not {n_resamples!r}.")
     if not 1 <= int(n_resamples) <= MAX_RESAMPLES:

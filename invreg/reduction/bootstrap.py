@@ -12,11 +12,12 @@ from invreg.core.resampling import Seed
 from invreg.core.subspaces import align, largest_sine
 from invreg.formula.labels import frame
 from invreg.reduction.base import Reduction, Subspace, direction_labels
-from invreg.reduction.dimension import check_alpha
+from invreg.reduction.dimension import check_alpha, check_resolution
 from invreg.reduction.reweighting import Reweighting
 from invreg.summary import Panel, Summary, number
 
 _MOST_PREDICTORS = 25
+_CERTAIN_ERRORS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,8 +72,8 @@ class BootstrapResults:
     def conf_int(self, alpha: float = 0.05) -> Any:
         """Return confidence intervals for the directions' coefficients.
 
-        They are percentile intervals, corrected for the shrinkage that
-        scaling a noisy vector to unit length causes. So they can reach 1 or -1.
+        They are percentile intervals, corrected for the shrinkage that scaling a noisy vector to
+        unit length causes. So they can reach 1 or -1.
 
         Parameters
         ----------
@@ -93,12 +94,8 @@ class BootstrapResults:
         (3, 2)
         """
         check_alpha(alpha)
-        count, vectors = len(self.distances), self._vectors
-        if (count + 1) * alpha < 2 - 1e-9:
-            raise ValueError(
-                f"{count:,} resamples are too few for alpha={alpha:g}. Use at least "
-                f"n_resamples={int(np.ceil(2 / alpha - 1 - 1e-9)):,}."
-            )
+        check_resolution(len(self.distances), alpha, tails=2)
+        vectors = self._vectors
         lower, upper = _limits(vectors, self._subspace.directions(vectors.shape[2]), alpha)
         limits = {"lower": lower.T.ravel(), "upper": upper.T.ravel()}
         levels = [direction_labels(vectors.shape[2]), self._names]
@@ -174,16 +171,19 @@ def _limits(vectors: Array, estimate: Array, alpha: float) -> tuple[Array, Array
     """Percentiles of each coefficient, scaled by the length of the others without their noise.
 
     Noise at right angles to the others' estimate can only lengthen them. So they are measured
-    along that estimate, less that noise's variance.
+    along that estimate, less that noise's variance. One very noisy coefficient can swamp that
+    measure, so it is never taken below what the well determined ones make certain.
     """
     tiny = np.finfo(float).tiny
     along = _sum_of_others(vectors * estimate) / np.sqrt(_sum_of_others(estimate**2) + tiny)
     across = np.maximum(_sum_of_others(vectors.var(axis=0)) - along.var(axis=0), 0)
-    others = np.maximum(along, 0) ** 2 - across
-    scaled = vectors / np.sqrt(np.maximum(vectors**2 + np.maximum(others, 0), tiny))
+    margins = np.abs(vectors.mean(axis=0)) - _CERTAIN_ERRORS * vectors.std(axis=0)
+    certain = _sum_of_others(np.maximum(margins, 0) ** 2)
+    others = np.maximum(np.maximum(along, 0) ** 2 - across, certain)
+    scaled = vectors / np.sqrt(np.maximum(vectors**2 + others, tiny))
     lower, upper = np.quantile(scaled, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
     # Where the others may all be zero, with a margin, the interval goes all the way to ±1.
-    vanish = others <= across
+    vanish = (others <= across) & (certain == 0)
     lower[(vanish & (vectors < 0)).mean(axis=0) >= alpha / 2] = -1
     upper[(vanish & (vectors > 0)).mean(axis=0) >= alpha / 2] = 1
     return np.minimum(lower, estimate), np.maximum(upper, estimate)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from invreg.core.arrays import Array
-from invreg.core.resampling import Seed
+from invreg.core.resampling import Seed, as_generator, check_count
 from invreg.reduction.base import Reduction
 from invreg.reduction.ladle import ladle_dimension
 from invreg.reduction.permutation import Trailing, permutation_pvalue
@@ -29,6 +29,17 @@ def check_method(method: object, known: Sequence[str]) -> None:
 def check_alpha(alpha: Any) -> None:
     if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
         raise ValueError(f"alpha must be a level between 0 and 1, such as 0.05, not {alpha!r}.")
+
+
+def check_resolution(n_resamples: int, alpha: float, tails: int) -> None:
+    """Refuse so few resamples that not one of them would lie in each tail."""
+    check_count(n_resamples)
+    fewest = int(np.ceil(tails / alpha - 1 - 1e-9))
+    if n_resamples < fewest:
+        raise ValueError(
+            f"{n_resamples:,} resamples are too few for alpha={alpha:g}. Use at least "
+            f"n_resamples={fewest:,}."
+        )
 
 
 class DimensionInference(Reduction):
@@ -85,7 +96,7 @@ class DimensionInference(Reduction):
             return map(self._robust_row, dimensions)
         if method == "permutation":
             count = _PERMUTATIONS if n_resamples is None else n_resamples
-            generator = np.random.default_rng(rng)
+            generator = as_generator(rng)
             return (self._permutation_test(d, count, generator) for d in dimensions)
         self._refuse_weights(f"The test {method!r}")
         statistic, df = self._classical_test(method)
@@ -179,6 +190,8 @@ class DimensionInference(Reduction):
         if method == "ladle":
             count = _LADLE_RESAMPLES if n_resamples is None else n_resamples
             return ladle_dimension(self._reweighting("The ladle"), most, count, rng)
+        if method == "permutation":
+            check_resolution(_PERMUTATIONS if n_resamples is None else n_resamples, alpha, tails=1)
         if method == "robust":
             pvalues: Iterator[float] = map(self._robust_pvalue, range(most))
         else:

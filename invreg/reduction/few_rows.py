@@ -7,6 +7,7 @@ from three noisy rows. These tests take d = 0 to mean independence, under which 
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtri
 
 from invreg.core.arrays import Array
 from invreg.core.moments import group_sums
@@ -19,8 +20,8 @@ from invreg.reduction.variates import Gathered, Variates, gather
 RARE = 6
 """Rows in a rare class. Six rows agree in sign by chance 3% of the time, and five rows 6%."""
 
-_RESAMPLES = 999
-SMALLEST_PVALUE = 1 / (_RESAMPLES + 1)
+RESAMPLES = 999
+SMALLEST_PVALUE = 1 / (RESAMPLES + 1)
 _MAX_ROWS = 2_000
 _MAX_PRODUCTS = 2e7
 
@@ -43,15 +44,21 @@ def bartlett_permutation(
     rows: Rows,
     canonical: Canonical,
     variates: Variates,
-    n_resamples: int = _RESAMPLES,
-    rng: Seed = 0,
+    response: Array | None,
+    n_resamples: int,
+    rng: Seed,
 ) -> tuple[float, float, float]:
     """Return Bartlett's statistic, its nominal degrees of freedom, and its permutation p-value.
 
-    The predictors are permuted within strata, and each weight stays with its response.
+    The predictors are permuted within strata, and each weight stays with its response. Two or
+    three slices discard much of what a few rows tell, so the normal scores of a `response` that
+    was sliced join the basis.
     """
-    data, (p, q) = gather(rows, variates), variates.cross.shape
-    n, log_ratio = rows.nobs, partial(_log_ratio, data=data)
+    n, (p, q) = rows.nobs, variates.cross.shape
+    room = n - canonical.n_strata - p - q > 1
+    finer = _normal_scores(response, rows) if response is not None and room else None
+    data = gather(rows, variates, finer)
+    q, log_ratio = data.f.width, partial(_log_ratio, data=data)
     observed = log_ratio(np.arange(n)[None])[0]
     permuted = resample(
         lambda generator, size: log_ratio(permutations(generator, size, n, data.strata)),
@@ -60,8 +67,22 @@ def bartlett_permutation(
         floats_each=n * (p + 1) + p * q,
         label="Permuting, d = 0",
     )
-    statistic = (n - canonical.n_strata - (p + q + 1) / 2) * -np.log(canonical.unexplained).sum()
+    ratio = -np.log(canonical.unexplained).sum() if finer is None else observed
+    statistic = (n - canonical.n_strata - (p + q + 1) / 2) * ratio
     return float(statistic), p * q, float(resampled_pvalue(observed, permuted))
+
+
+def _normal_scores(response: Array, rows: Rows) -> Array | None:
+    """The normal quantiles of the average ranks, or None if each slice holds a single value."""
+    _, values, counts = np.unique(response, return_inverse=True, return_counts=True)
+    codes = np.array(rows.reduce(_codes))
+    if len(np.unique(codes * len(counts) + values)) == len(np.unique(codes)):
+        return None
+    return np.asarray(ndtri((counts.cumsum() - counts / 2) / len(response))[values])
+
+
+def _codes(block: Block) -> list[int]:
+    return list(np.asarray(block.codes))
 
 
 def _log_ratio(orders: Array, data: Gathered) -> Array:

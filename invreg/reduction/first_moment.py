@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,14 +10,16 @@ import pandas as pd
 
 from invreg.core.arrays import Array, read_only
 from invreg.core.resampling import Seed
+from invreg.formula.sample import Sample
 from invreg.reduction.canonical import Canonical
 from invreg.reduction.classical import classical_test, log_likelihoods
 from invreg.reduction.coordinates import Hypothesis, normal_pvalues, robust_pvalues
 from invreg.reduction.dimension import Row
-from invreg.reduction.few_rows import SMALLEST_PVALUE, bartlett_permutation
+from invreg.reduction.few_rows import SMALLEST_PVALUE
 from invreg.reduction.permutation import Trailing
 from invreg.reduction.results import ReductionResults
 from invreg.reduction.robust import RobustTest
+from invreg.reduction.variables import response_columns
 from invreg.reduction.variates import Variates, gather
 
 _DOMINANT_LEVERAGE = 0.95
@@ -47,7 +49,9 @@ class FirstMomentResults(ReductionResults):
     @cached_property
     def _robust(self) -> RobustTest:
         rows = self.model.rows_for("The robust test")
-        return RobustTest(rows, self.canonical, self._variates)
+        return RobustTest(
+            rows, self.canonical, self._variates, partial(_sliced_response, self.model.sample)
+        )
 
     def _robust_test(self, d: int) -> tuple[float, float, float]:
         return self._robust.test(d)
@@ -81,9 +85,9 @@ class FirstMomentResults(ReductionResults):
         ]
 
     def _permutation_test(self, d: int, n_resamples: int, rng: Seed) -> Row:
-        rows = self.model.rows_for("The permutation test").local("The permutation test")
+        self.model.rows_for("The permutation test").local("The permutation test")
         if d == 0 and self._robust.has_few_rows:
-            return bartlett_permutation(rows, self.canonical, self._variates, n_resamples, rng)
+            return self._robust.permute(n_resamples, rng)
         return super()._permutation_test(d, n_resamples, rng)
 
     def _trailing_rows(self, d: int) -> Trailing:
@@ -121,3 +125,10 @@ class FirstMomentResults(ReductionResults):
     def bic(self) -> Any:
         """The Bayesian criterion for the normal inverse model, as a Series indexed by d."""
         return self._criterion("bic", -2, np.log(self.nobs))
+
+
+def _sliced_response(sample: Sample) -> Array | None:
+    """SIR's response, if it is one numeric column. A basis that was asked for is left as it is."""
+    if "basis" in sample.sides or [levels for _, levels in response_columns(sample)] != [None]:
+        return None
+    return np.asarray(sample.thin(sample.nobs, "The robust test").values("response")[0].values)

@@ -7,7 +7,7 @@ the sum of the next eigenvalue and of the leading directions' variability is lea
 import numpy as np
 
 from invreg.core.arrays import Array
-from invreg.core.resampling import Seed
+from invreg.core.resampling import Seed, as_generator
 from invreg.reduction.reweighting import Reweighting
 
 
@@ -23,7 +23,7 @@ def ladle_dimension(reweighting: Reweighting, count: int, n_resamples: int, rng:
     # All p directions together never vary, so d = p cannot be a candidate.
     most = min(count, p - 1)
     reach = min(most, p if p <= 10 else int(p / np.log(p)))
-    generator = np.random.default_rng(rng)
+    generator = as_generator(rng)
     while True:
         moved = reweighting.bootstrap(reach, n_resamples, generator, "Ladle", _movements)
         variability, sizes = np.append(0, moved.mean(axis=0)), values[: reach + 1]

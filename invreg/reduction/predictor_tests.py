@@ -12,7 +12,17 @@ from invreg.reduction.dimension import DimensionInference, Row, check_alpha, che
 
 
 class CoordinateTest(NamedTuple):
-    """A test that some predictors add nothing to the reduction, given the others."""
+    """A test that some predictors add nothing to the reduction, given the others.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+    >>> statistic, df, pvalue = res.coordinate_test("S")
+    >>> df
+    2
+    """
 
     statistic: float
     df: float
@@ -20,7 +30,16 @@ class CoordinateTest(NamedTuple):
 
 
 class Elimination(NamedTuple):
-    """What backward elimination leaves."""
+    """What backward elimination leaves.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+    >>> "S" in res.backward_elimination(keep="S").results.directions().index
+    True
+    """
 
     results: Any
     """The fit to the terms that remain."""

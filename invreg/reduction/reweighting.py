@@ -14,7 +14,7 @@ import numpy as np
 from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
 from invreg.core.moments import group_sums
-from invreg.core.resampling import Seed, bootstrap_counts, resample
+from invreg.core.resampling import Seed, as_generator, bootstrap_counts, resample
 from invreg.core.rows import Block, LocalRows, block_size
 from invreg.reduction.base import Subspace
 from invreg.reduction.canonical import Canonical
@@ -122,7 +122,7 @@ class Reweighting(ABC):
         sums are independent and alike just as rows are, and a resample's cost no longer grows
         with n.
         """
-        generator = np.random.default_rng(rng)
+        generator = as_generator(rng)
         tables: list[Array] = []
 
         def batch(generator: np.random.Generator, size: int) -> Array:

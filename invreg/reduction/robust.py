@@ -3,6 +3,7 @@
 One pass surveys the rows, and one more is made for each d that the survey does not settle.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -12,6 +13,7 @@ from scipy.special import chdtrc
 from invreg.core.arrays import Array
 from invreg.core.chisquare import scaled_chi2
 from invreg.core.products import Spread, mean_sums, null_mean, squares
+from invreg.core.resampling import Seed
 from invreg.core.rows import Block, Rows
 from invreg.reduction import few_rows
 from invreg.reduction.canonical import Canonical
@@ -64,6 +66,8 @@ class RobustTest:
     rows: Rows
     canonical: Canonical
     variates: Variates
+    sliced_response: Callable[[], Array | None]
+    """Reads the one numeric response that was cut into the codes, if there is one."""
 
     @cached_property
     def survey(self) -> Survey:
@@ -97,9 +101,19 @@ class RobustTest:
         if d > 0 or result[2] < few_rows.SMALLEST_PVALUE or not self.has_few_rows:
             return result
         if few_rows.can_permute(self.rows.nobs, self.variates):
-            return few_rows.bartlett_permutation(self.rows, self.canonical, self.variates)
+            return self.permute()
         bound = few_rows.independence_bound(self.rows, self.canonical, self.variates, self._own)
         return result[0], result[1], min(result[2], bound)
+
+    def permute(
+        self, n_resamples: int = few_rows.RESAMPLES, rng: Seed = 0
+    ) -> tuple[float, float, float]:
+        """Test d = 0 as independence, by permutation."""
+        few = few_rows.can_permute(self.rows.nobs, self.variates)
+        response = self.sliced_response() if few else None
+        return few_rows.bartlett_permutation(
+            self.rows, self.canonical, self.variates, response, n_resamples, rng
+        )
 
     def settled(self, d: int) -> float | None:
         """Return an upper bound on the p-value, if it is too small for the rest to matter."""

@@ -102,8 +102,12 @@ class Gathered:
     strata: Array | None
 
 
-def gather(rows: Rows, variates: Variates) -> Gathered:
-    """Collect every row, in an order that depends only on the values in the rows."""
+def gather(rows: Rows, variates: Variates, finer: Array | None = None) -> Gathered:
+    """Collect every row, in an order that depends only on the values in the rows.
+
+    `finer` is a number for each row of a coded basis. Its variation within the codes becomes one
+    more variate of the basis.
+    """
     blocks = rows.reduce(_copy, origin=variates.origin)
     values = np.concatenate([block.values for block in blocks])
     codes = _join([block.codes for block in blocks])
@@ -113,7 +117,9 @@ def gather(rows: Rows, variates: Variates) -> Gathered:
     # Leverages come first because they do not change with the units or the order of the columns.
     keys = [np.log(intercept + lengths).round(7) for lengths in (f.squares(), squares(x))]
     if len(np.unique(keys[1])) < len(x):
-        keys = [weights, codes, *values.T[::-1], *keys]
+        keys = [finer, weights, codes, *values.T[::-1], *keys]
+    if finer is not None:
+        f = Scores(np.column_stack([f.dense(), _within(finer, np.asarray(codes), weights)]))
     order = np.lexsort([key for key in (*keys, strata) if key is not None])
     return Gathered(
         x[order],
@@ -121,6 +127,14 @@ def gather(rows: Rows, variates: Variates) -> Gathered:
         None if weights is None else weights[order],
         None if strata is None else strata[order],
     )
+
+
+def _within(values: Array, codes: Array, weights: Array | None) -> Array:
+    """The deviations from each code's mean, with a weighted sum of squares of 1."""
+    weights = np.ones(len(values)) if weights is None else weights
+    totals = np.bincount(codes, weights)
+    deviations = values - np.bincount(codes, weights * values)[codes] / totals[codes]
+    return np.asarray(deviations / np.sqrt(weights @ deviations**2))
 
 
 def _copy(block: Block) -> list[Block]:

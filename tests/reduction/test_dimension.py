@@ -264,3 +264,53 @@ def test_the_ladle_looks_past_its_usual_range():
 def test_bad_requests(call, message):
     with pytest.raises(ValueError, match=message):
         call(fit(draw("weighted", 80, 3, 0)))
+
+
+@pytest.mark.parametrize(("n", "p"), [(12, 3), (30, 20)])
+def test_sir_finds_a_plain_signal_in_a_small_sample(n, p):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        x = rng.normal(size=(n, p))
+        y = x[:, 0] + x[:, 1] + rng.normal(size=n) / 20
+        assert SlicedInverseRegression(y, x).fit().dimension >= 1
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_sir_in_a_small_sample_adds_normal_scores_to_its_slices(grouped):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(size=(24, 4)).round(1), columns=["a", "b", "c", "y"])
+    frame = frame.assign(g=np.arange(24) % (1 + grouped), w=rng.uniform(1, 3, 24))
+
+    def first_row(data):
+        options = {"weights": "w", "groups": "g" if grouped else None, "n_slices": 2}
+        model = SlicedInverseRegression.from_formula("y ~ a + b + c", data, **options)
+        return model.fit().dimension_test().loc[0]
+
+    root = np.sqrt(frame[["w"]].to_numpy())
+    within = frame.groupby("g").y
+    upper = (within.rank() - 0.5) / within.transform("size") >= 0.5
+    scores = stats.norm.ppf((frame.y.rank() - 0.5) / 24)
+    intercepts = pd.get_dummies(frame.g).to_numpy(float)
+    full = np.column_stack([intercepts, intercepts * upper.to_numpy()[:, None], scores])
+
+    def log_size(design):
+        x, design = root * frame[["a", "b", "c"]].to_numpy(), root * design
+        residuals = x - design @ np.linalg.pinv(design) @ x
+        return np.linalg.slogdet(residuals.T @ residuals)[1]
+
+    q = 2 + grouped
+    statistic = (23 - grouped - (4 + q) / 2) * (log_size(intercepts) - log_size(full))
+    found = first_row(frame)
+    assert_allclose(found[["statistic", "df"]], [statistic, 3 * q], rtol=1e-5)
+    assert_allclose(first_row(frame[::-1].assign(y=np.exp(frame.y))), found)
+    with dask.config.set(scheduler="synchronous"):
+        assert_allclose(first_row(dd.from_pandas(frame, npartitions=3)), found)
+
+
+def test_too_few_permutations_to_reject_and_a_bad_rng_are_refused():
+    res = fit(draw("linear", 100, 3, 0))
+    with pytest.raises(ValueError, match="at least n_resamples=19"):
+        res.select_dimension("permutation", n_resamples=18)
+    assert res.select_dimension("permutation", n_resamples=19, rng=0) >= 1
+    with pytest.raises(ValueError, match="rng must be"):
+        res.select_dimension("ladle", rng=-1)

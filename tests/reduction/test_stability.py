@@ -209,3 +209,13 @@ def test_refusals(shells):
     for method in res.bootstrap, res.get_influence:
         with pytest.raises(ValueError, match="removed"):
             method(1)
+
+
+def test_one_noisy_coefficient_does_not_stretch_the_others_intervals_to_one():
+    # Two equal coefficients can each be at most 0.71, whatever the third is.
+    for seed in range(5):
+        sample = draw("linear", 400, 3, seed)
+        res = SlicedInverseRegression(sample.y, sample.x * [1, 1, 0.03]).fit()
+        upper = res.bootstrap(1, rng=0).conf_int()["upper"].to_numpy()[:2]
+        assert upper.min() > 0.68
+        assert upper.max() < 0.85

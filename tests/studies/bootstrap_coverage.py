@@ -28,14 +28,17 @@ CELLS = [
     ("rational", "8 slices", 400),
     *(("bowl", model, 400) for model in ("SAVE", "DR", "pHd")),
 ]
+UNIT_CELLS = [("units", "8 slices", 400)]
 
 
 def covers(name, model, n, rng):
     """Whether each interval of the first direction covers its true value."""
-    sample = draw("linear" if name == "bowl" else name, n, P, rng)
+    sample = draw("linear" if name in ("bowl", "units") else name, n, P, rng)
     if name == "bowl":
         y = (sample.x[:, 0] + sample.x[:, 1]) ** 2 + rng.standard_normal(n) / 2
         sample = type(sample)(sample.x, y, sample.directions)
+    if name == "units":
+        sample.x[:, -1] /= 30
     boot = MODELS[model](sample).fit().bootstrap(sample.dimension, rng=rng)
     # The target is the true subspace's direction that lies nearest the estimate.
     truth = sample.directions @ sample.directions.T @ boot.params["dir1"].to_numpy()
@@ -44,13 +47,18 @@ def covers(name, model, n, rng):
     return (lower <= truth) & (truth <= upper)
 
 
-def main(runs):
-    rng = np.random.default_rng(0)
-    print("| scenario | fit | n | x1 | x2 | the others, least to most |\n|---|---|--:|--:|--:|--:|")
-    for name, model, n in CELLS:
+def report(cells, runs, seed):
+    rng = np.random.default_rng(seed)
+    for name, model, n in cells:
         rates = np.mean([covers(name, model, n, rng) for _ in range(runs)], axis=0)
-        cells = f"{rates[0]:.1%} | {rates[1]:.1%} | {rates[2:].min():.1%} to {rates[2:].max():.1%}"
-        print(f"| {name} | {model} | {n:,} | {cells} |", flush=True)
+        row = f"{rates[0]:.1%} | {rates[1]:.1%} | {rates[2:].min():.1%} to {rates[2:].max():.1%}"
+        print(f"| {name} | {model} | {n:,} | {row} |", flush=True)
+
+
+def main(runs):
+    print("| scenario | fit | n | x1 | x2 | the others, least to most |\n|---|---|--:|--:|--:|--:|")
+    report(CELLS, runs, seed=0)
+    report(UNIT_CELLS, runs, seed=1)
 
 
 if __name__ == "__main__":

@@ -30,6 +30,8 @@ BUILDERS = {
 
 
 def fit(x, y, basis, **options):
+    if basis == "SIR":
+        return invreg.SlicedInverseRegression(y, x, **options).fit()
     return invreg.InverseRegression(x, BUILDERS[basis](y), **options).fit()
 
 
@@ -115,8 +117,10 @@ def few_rows(runs):
     cases = [
         ("x1 + x2 + e/10", "poly(y, 3)", 12, 3),
         ("x1 + x2 + e/10", "slices(y, 3)", 12, 3),
+        ("x1 + x2 + e/10", "SIR", 12, 3),
         ("x1 + x2 + e/10", "poly(y, 3)", 30, 20),
         ("x1 + x2 + e/10", "slices(y, 3)", 30, 20),
+        ("x1 + x2 + e/10", "SIR", 30, 20),
         ("a class of 3 rows", "classes", 100, 5),
         ("a class of 3 rows", "classes", 5000, 5),
     ]
