@@ -134,6 +134,12 @@ class InverseCurves(Reduction):
         return frame(np.sqrt(squares / self.df_resid), self._term_names, self.model.predictor_names)
 
     @property
+    def resid_cov(self) -> Any:
+        """The covariance matrix of the residuals, each divided by the root of its `df_resid`."""
+        root = self._curves.residual_root / np.sqrt(np.asarray(self.df_resid))
+        return frame(root.T @ root, self.model.predictor_names, self.model.predictor_names)
+
+    @property
     def rsquared(self) -> Any:
         """Each inverse curve's R², as a Series. With groups, it is that within the groups."""
         explained = self._curves.explained
@@ -226,12 +232,6 @@ class InverseRegressionResults(InverseCurves, FirstMomentResults):
     @cached_property
     def _curves(self) -> Curves:
         return Curves.of(self.model, self.canonical.compressed)
-
-    @property
-    def resid_cov(self) -> Any:
-        """The covariance matrix of the residuals, with divisor `df_resid`."""
-        names, root = self.model.predictor_names, self._curves.residual_root
-        return frame(root.T @ root / self.df_resid, names, names)
 
     def cov_params(self) -> Any:
         """Return Bura's covariance of the coefficients, ``resid_cov ⊗ inv(F'F)``.

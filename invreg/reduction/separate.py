@@ -16,7 +16,7 @@ from invreg.formula.sample import Sample, Terms, parse_terms, term_variables
 from invreg.formula.syntax import QUOTED, has_dot, split_formula
 from invreg.formula.table import Table
 from invreg.reduction.canonical import canonical_analysis
-from invreg.reduction.inverse_model import InverseModel
+from invreg.reduction.inverse_model import InverseModel, check_not_reversed
 from invreg.reduction.separate_results import SeparateInverseRegressionResults
 from invreg.reduction.shapes import Shapes
 
@@ -128,6 +128,7 @@ class SeparateInverseRegression(InverseModel):
         if not sides["basis"]:
             raise FormulaError("Every curve is flat. Give some a basis, such as poly(y, 2).")
         sample = read_formula(sides, data, caller, subset, weights, missing, vectors)
+        check_not_reversed(sample.sides["predictors"], sample.sides["basis"], sides["basis"])
         shapes: dict[int, list[int]] = {}
         for left, right in zip(lefts, rights, strict=True):
             own = [at for term in _find(right, sample.sides["basis"]) for at in term.columns]

@@ -45,6 +45,7 @@ def test_curves_and_directions_equal_separate_least_squares():
         assert_allclose(res.bse.loc[terms, name], expected.bse)
         assert not res.params[name].drop(terms).any()
         assert_allclose(res.predict(data.head())[name], expected.fittedvalues[:5])
+        assert res.resid_cov.loc[name, name] == pytest.approx(expected.scale / data["w"].mean())
         assert res.rsquared[name] == pytest.approx(expected.rsquared, abs=1e-12)
         assert res.f_pvalue[name] == pytest.approx(expected.f_pvalue, nan_ok=True)
     fitted, residual = (
@@ -144,6 +145,7 @@ def test_a_collinear_predictor_is_set_aside():
         ("a ~ .", "go on the left"),
         ("a ~ y; b ~ C(k):y", "needs 'y' beside it"),
         ("a ~ y; bb ~ y", "'bb'"),
+        ("y ~ a + b + c", "looks reversed"),
     ],
 )
 def test_faulty_formulas(formula, message):
