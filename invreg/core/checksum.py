@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isfinite
 
 import numpy as np
 
 from invreg.core.arrays import Array
 
-_ROWS = 16_384
+_ROWS = 65_536
 _PROBE = np.sin(np.arange(1.0, _ROWS + 1) ** 2)
 
 
@@ -18,17 +19,16 @@ def checksum(values: Array) -> tuple[bytes, bool]:
     in the same way whatever the number of threads.
     """
     matrix = values[:, None] if values.ndim == 1 else values
-    runs, rest = divmod(len(matrix), _ROWS)
-    whole = matrix[: runs * _ROWS].reshape(runs, _ROWS, matrix.shape[1])
-    with np.errstate(all="ignore"):
-        last = np.einsum("i,ij->j", _PROBE[:rest], matrix[runs * _ROWS :])
-        sums = np.vstack([np.einsum("i,rij->rj", _PROBE, whole), last])
-        gaps = np.argwhere(~np.isfinite(sums)).tolist()
-        for run, column in gaps:
-            part = matrix[run * _ROWS : (run + 1) * _ROWS, column]
-            filled = np.where(np.isfinite(part), part, _PROBE[0])
-            sums[run, column] = np.einsum("i,i", _PROBE[: len(part)], filled)
-    return sums.tobytes(), not gaps
+    digest, finite = [], True
+    for start in range(0, len(matrix), _ROWS):
+        run = matrix[start : start + _ROWS]
+        sums = np.einsum("i,ij->j", _PROBE[: len(run)], run)
+        if not isfinite(sum(sums.tolist())):
+            finite, gaps = False, ~np.isfinite(sums)
+            filled = np.where(np.isfinite(run[:, gaps]), run[:, gaps], _PROBE[0])
+            sums[gaps] = np.einsum("i,ij->j", _PROBE[: len(run)], filled)
+        digest.append(sums.tobytes())
+    return b"".join(digest), finite
 
 
 def unordered_checksum(columns: Sequence[Array], nrows: int) -> int:

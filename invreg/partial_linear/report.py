@@ -121,7 +121,7 @@ class Report(Inference):
             )
         if len(subsets) > _MOST_SUBSETS:
             notes.append(
-                f"Shown: {_MOST_SUBSETS} of {len(subsets):,} subsets, evenly spaced. curve() gives all."
+                f"Shown: {_MOST_SUBSETS} of {len(subsets):,} subsets, evenly spaced; see curve()."
             )
         if not subsets.sloped.all():
             notes.append("A subset whose values are all equal has a level and no slope.")

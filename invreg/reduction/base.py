@@ -117,7 +117,7 @@ class Reduction(Saveable):
         if d is None:
             if self.dimension == 0:
                 raise ValueError(
-                    f"The estimated dimension is 0, so {purpose} has no directions to use by "
+                    f"The dimension is 0, so {purpose} has no directions to use by "
                     "default. Pass d=1 to use the leading one all the same."
                 )
             return self.dimension

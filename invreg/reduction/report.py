@@ -68,7 +68,7 @@ class Report(DimensionInference):
         """How the dimension was chosen, and what it means."""
         d = self.dimension
         if d < len(self.eigenvalues):
-            verdict = f"The robust test first keeps d = {d} at the 5% level."
+            verdict = f"The robust test first keeps d = {d} at the 5% level, and stops there."
         elif d == len(self.subspace.kept):
             verdict = f"Every d below {d} is rejected at the 5% level: no reduction is found."
         else:
@@ -107,11 +107,11 @@ class Report(DimensionInference):
             largest = np.argsort(-sizes, kind="stable")[:_MOST_PREDICTORS]
             shown = shown[largest[sizes[largest] > 0]]
         if len(shown) < len(self.subspace.kept) or d < self.dimension:
-            notes.append(
-                f"Shown: {d} direction{'s' * (d > 1)}, and the {len(shown)} of "
-                f"{len(self.subspace.kept):,} predictors with the largest standardised "
-                "coefficients. directions() gives all."
-            )
+            some = (
+                f", and the {len(shown)} of {len(self.subspace.kept):,} predictors with the "
+                "largest standardised coefficients"
+            ) * (len(shown) < len(self.subspace.kept))
+            notes.append(f"Shown: {d} direction{'s' * (d > 1)}{some}. directions() gives all.")
         rows = [
             [number(value) for value in raw[at]] + [f"{value:z.4f}" for value in standardized[at]]
             for at in shown
