@@ -76,8 +76,8 @@ def write(folder):
     for name, fit in FITS.items():
         res = fit(simulate(90))
         for file, whole in ((name, True), (f"{name}-without-data", False)):
-            res.save(folder / f"{file}.pickle", remove_data=not whole)
             expected[file] = figures(res, whole)
+            res.save(folder / f"{file}.pickle", remove_data=not whole)
     (folder / "expected.json").write_text(json.dumps(expected))
 
 

@@ -17,6 +17,7 @@ from invreg.core.saving import saved
 from invreg.formula.errors import FormulaError, nearest_column, quote
 from invreg.formula.expression import Expression
 from invreg.formula.factor import Factor
+from invreg.formula.syntax import summands
 
 Product = tuple[tuple[int, Array | None], ...]
 """Factors to multiply, each as its place in the side and the matrix that codes its levels."""
@@ -107,6 +108,13 @@ class Side:
             hint = nearest_column(name, [term.name for term in self.terms]).replace("`", "")
             raise FormulaError(f"{name!r} is not a term of the model. {hint}")
         return found[0]
+
+    def find(self, names: Any) -> list[Term]:
+        """Find the terms in a list of names, or in a sum such as ``"a + b"``."""
+        if not isinstance(names, str):
+            return [self.term(str(name)) for name in (names if np.iterable(names) else [names])]
+        whole = any(names == term.name for term in self.terms)
+        return [self.term(name) for name in ([names] if whole else summands(names))]
 
     def products(self, pieces: Sequence[Piece]) -> tuple[tuple[Piece, ...], ...]:
         """Arrange the factors' values as the side's columns."""

@@ -51,6 +51,11 @@ class Subspace:
         origin, mean = compressed.origin[:p], compressed.mean[:p]
         return Subspace(eigenvalues, vectors, predictors.kept, origin, mean, scale)
 
+    def largest(self, directions: Array, most: int) -> Array:
+        """The `most` predictors with the largest standardised coefficients, largest first."""
+        sizes = np.abs(unit_length(directions * self.scale[:, None]))[self.kept].max(axis=1)
+        return self.kept[np.argsort(-sizes, kind="stable")[:most]]
+
     def directions(self, d: int) -> Array:
         """The first `d` vectors at unit length."""
         return unit_length(self.vectors[:, :d])

@@ -129,8 +129,7 @@ class BootstrapResults:
         shown, panels = self._subspace.kept, []
         for j, label in enumerate(direction_labels(d)):
             if len(self._subspace.kept) > _MOST_PREDICTORS:
-                sizes = np.abs(params[:, j]) * self._subspace.scale
-                shown = np.argsort(-sizes, kind="stable")[:_MOST_PREDICTORS]
+                shown = self._subspace.largest(params[:, [j]], _MOST_PREDICTORS)
             table = np.column_stack([params[:, j], bse[:, j], limits[j]])[shown]
             headers = [label, "coef", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
             rows = [[number(value) for value in row] for row in table]

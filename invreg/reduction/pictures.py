@@ -197,9 +197,8 @@ class Pictures(Reduction):
         kept = self.subspace.kept
         if len(kept) <= default:
             return kept.tolist(), ""
-        directions = self.directions(max(self.dimension, 1), standardized=True)
-        sizes = np.abs(directions.to_numpy()[kept]).max(axis=1)
-        largest = np.sort(kept[np.argsort(-sizes, kind="stable")[:default]])
+        directions = self.subspace.directions(max(self.dimension, 1))
+        largest = np.sort(self.subspace.largest(directions, default))
         note = (
             f"The {default} of {len(kept):,} predictors with the largest standardised coefficients."
         )

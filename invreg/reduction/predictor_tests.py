@@ -57,13 +57,7 @@ class PredictorTests(DimensionInference):
         raise ValueError(f"{self.model.title} has no test of its predictors.")
 
     def _find_terms(self, names: str | Iterable[str]) -> list[Term]:
-        listed = (
-            list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-        )
-        if not all(isinstance(name, str) for name in listed):
-            example = self.model.sample.sides["predictors"].terms[0].name
-            raise TypeError(f"Name terms by their text, such as {example!r}, not by {names!r}.")
-        return [self.model.sample.sides["predictors"].term(name) for name in listed]
+        return self.model.sample.sides["predictors"].find(names)
 
     def _test_terms(self, term_sets: Sequence[Sequence[Term]], method: str) -> list[Row]:
         check_method(method, self.coordinate_methods)

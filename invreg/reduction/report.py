@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-import numpy as np
 from scipy.special import chdtrc
 
 from invreg.formula.errors import listing
@@ -103,9 +102,8 @@ class Report(DimensionInference):
         standardized = unit_length(raw * self.subspace.scale[:, None])
         shown, notes = self.subspace.kept, []
         if len(shown) > _MOST_PREDICTORS:
-            sizes = np.abs(standardized[shown]).max(axis=1)
-            largest = np.argsort(-sizes, kind="stable")[:_MOST_PREDICTORS]
-            shown = shown[largest[sizes[largest] > 0]]
+            shown = self.subspace.largest(raw, _MOST_PREDICTORS)
+            shown = shown[raw[shown].any(axis=1)]
         if len(shown) < len(self.subspace.kept) or d < self.dimension:
             some = (
                 f", and the {len(shown)} of {len(self.subspace.kept):,} predictors with the "

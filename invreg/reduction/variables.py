@@ -49,7 +49,8 @@ def named_columns(side: Side, names: str | Sequence[str], most: int) -> list[int
     places = {name: at for at, name in enumerate(side.names)}
     chosen: list[int] = []
     for name in map(str, names if is_list_like(names) else [names]):
-        chosen += [places[name]] if name in places else side.term(name).columns
+        found = [places[name]] if name in places else []
+        chosen += found or [at for term in side.find(name) for at in term.columns]
     if not 1 <= len(chosen) <= most:
         raise ValueError(f"This picture takes from 1 to {most} predictors, not {len(chosen):,}.")
     return chosen

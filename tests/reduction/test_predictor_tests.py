@@ -157,3 +157,8 @@ def test_bad_requests(call, message):
     sample = draw("weighted", 80, 3, 0)
     with pytest.raises((TypeError, ValueError), match=message):
         call(SlicedInverseRegression(sample.y, sample.x, weights=sample.weights).fit())
+
+
+def test_terms_can_be_given_as_a_sum(shells):
+    res = SlicedInverseRegression.from_formula("M ~ L + I(W + L**2) + S", shells).fit()
+    assert res.coordinate_test("I(W+L^2) + S") == res.coordinate_test(["I(W + L ** 2)", "S"])
