@@ -13,8 +13,8 @@ from invreg.core.extras import require
 from invreg.core.limits import MAX_DEGREE
 from invreg.core.rows import LocalRows
 from invreg.formula.transform import whole_number
-from invreg.reduction.base import Subspace
-from invreg.reduction.canonical import canonical_analysis
+from invreg.reduction.common.base import Subspace
+from invreg.reduction.common.canonical import canonical_analysis
 
 require("sklearn", "sklearn")
 

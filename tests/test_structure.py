@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -66,3 +67,13 @@ def test_importing_loads_nothing_heavy():
         "scipy.optimize",
     }
     assert not heavy & set(loaded.split())
+
+
+LAYERS = ["common", "analysis", "first_moment", "second_moment", "wide"]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_the_parts_of_a_reduction_import_only_earlier_ones(layer):
+    text = "".join(path.read_text("utf-8") for path in (PACKAGE / "reduction" / layer).glob("*.py"))
+    used = set(re.findall(r"^from invreg\.reduction\.(\w+)", text, re.MULTILINE))
+    assert {layer} <= used <= set(LAYERS[: LAYERS.index(layer) + 1])

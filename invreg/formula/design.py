@@ -106,6 +106,7 @@ class Side:
         found = found or [t for t in self.terms if bare(name) in (bare(t.name), bare(t.text))]
         if not found:
             hint = nearest_column(name, [term.name for term in self.terms]).replace("`", "")
+            hint = hint.replace("The columns are", "Give names, such as")
             raise FormulaError(f"{name!r} is not a term of the model. {hint}")
         return found[0]
 

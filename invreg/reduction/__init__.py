@@ -1,1 +1,1 @@
-"""Sufficient dimension reduction: the estimators, their shared results and their tests."""
+"""Sufficient dimension reduction: a file for each estimator, over the parts that they share."""

@@ -8,12 +8,12 @@ import numpy as np
 from invreg.core.arrays import Array
 from invreg.core.cautions import CollinearityWarning
 from invreg.core.saving import saved
-from invreg.reduction.canonical import canonical_analysis
-from invreg.reduction.first_moment import FirstMomentResults
-from invreg.reduction.pairs import block_sums
-from invreg.reduction.second_moment import SecondMomentModel, SecondMomentResults
-from invreg.reduction.second_moment_reweighting import DirectionalReweighting
-from invreg.reduction.slice_moments import SliceMoments
+from invreg.reduction.common.canonical import canonical_analysis
+from invreg.reduction.first_moment.results import FirstMomentResults
+from invreg.reduction.second_moment.pairs import block_sums
+from invreg.reduction.second_moment.reweighting import DirectionalReweighting
+from invreg.reduction.second_moment.slice_moments import SliceMoments
+from invreg.reduction.second_moment.sliced import SecondMomentModel, SecondMomentResults
 
 _MEANS_SHARE = 0.2
 

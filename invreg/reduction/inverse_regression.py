@@ -7,13 +7,13 @@ from invreg.core.saving import saved
 from invreg.formula.errors import listing
 from invreg.formula.reading import caller_names, check_response, read_arrays, read_formula
 from invreg.formula.syntax import split_formula
-from invreg.reduction.canonical import canonical_analysis
-from invreg.reduction.inverse_curves import InverseRegressionResults
-from invreg.reduction.inverse_model import InverseModel, check_not_reversed
-from invreg.reduction.regularized import Regularizable
-from invreg.reduction.structure_comparison import STRUCTURES, compare_structures
-from invreg.reduction.structured import StructuredResults, fit_structured
-from invreg.reduction.wide import given_dimension
+from invreg.reduction.common.canonical import canonical_analysis
+from invreg.reduction.common.inverse_model import InverseModel, check_not_reversed
+from invreg.reduction.first_moment.inverse_curves import InverseRegressionResults
+from invreg.reduction.wide.regularized import Regularizable
+from invreg.reduction.wide.results import given_dimension
+from invreg.reduction.wide.structure_comparison import STRUCTURES, compare_structures
+from invreg.reduction.wide.structured import StructuredResults, fit_structured
 
 
 @saved("inverse regression")

@@ -15,14 +15,19 @@ from invreg.core.saving import saved
 from invreg.formula.errors import FormulaError, listing
 from invreg.formula.reading import caller_names
 from invreg.formula.sample import LocalSample
-from invreg.reduction.base import Subspace
-from invreg.reduction.classical import trailing_sums
-from invreg.reduction.dimension import Row
-from invreg.reduction.forward import ForwardModel
-from invreg.reduction.hessian_tests import Hessian, coordinate_tests, dimension_tests, trailing_rows
-from invreg.reduction.permutation import Trailing
-from invreg.reduction.results import ReductionResults
-from invreg.reduction.second_moment_reweighting import HessianReweighting
+from invreg.reduction.analysis.dimension import Row
+from invreg.reduction.analysis.permutation import Trailing
+from invreg.reduction.analysis.results import ReductionResults
+from invreg.reduction.common.base import Subspace
+from invreg.reduction.common.classical import trailing_sums
+from invreg.reduction.common.forward import ForwardModel
+from invreg.reduction.second_moment.hessian_tests import (
+    Hessian,
+    coordinate_tests,
+    dimension_tests,
+    trailing_rows,
+)
+from invreg.reduction.second_moment.reweighting import HessianReweighting
 
 
 @saved("principal hessian directions")
@@ -200,8 +205,10 @@ class PrincipalHessianDirectionsResults(ReductionResults):
 
     hessian: Hessian
 
-    caveat: ClassVar[str] = "d counts curved directions only, and holds for near-normal predictors."
-    coordinate_methods: ClassVar[tuple[str, ...]] = ("robust",)
+    _caveat: ClassVar[str] = (
+        "d counts curved directions only, and holds for near-normal predictors."
+    )
+    _coordinate_methods: ClassVar[tuple[str, ...]] = ("robust",)
 
     def _facts(self) -> list[tuple[str, str]]:
         return [("Based On", "residuals" if self.hessian.residuals else "response")]

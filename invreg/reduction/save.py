@@ -4,10 +4,10 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.saving import saved
-from invreg.reduction.pairs import block_sums, soft_threshold
-from invreg.reduction.second_moment import SecondMomentModel, SecondMomentResults
-from invreg.reduction.second_moment_reweighting import SaveReweighting
-from invreg.reduction.slice_moments import SliceMoments
+from invreg.reduction.second_moment.pairs import block_sums, soft_threshold
+from invreg.reduction.second_moment.reweighting import SaveReweighting
+from invreg.reduction.second_moment.slice_moments import SliceMoments
+from invreg.reduction.second_moment.sliced import SecondMomentModel, SecondMomentResults
 
 
 @saved("sliced average variance")

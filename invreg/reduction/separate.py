@@ -15,10 +15,10 @@ from invreg.formula.reading import caller_names, check_response, read_arrays, re
 from invreg.formula.sample import Sample, Terms, parse_terms, term_variables
 from invreg.formula.syntax import QUOTED, has_dot, split_formula
 from invreg.formula.table import Table
-from invreg.reduction.canonical import canonical_analysis
-from invreg.reduction.inverse_model import InverseModel, check_not_reversed
-from invreg.reduction.separate_results import SeparateInverseRegressionResults
-from invreg.reduction.shapes import Shapes
+from invreg.reduction.common.canonical import canonical_analysis
+from invreg.reduction.common.inverse_model import InverseModel, check_not_reversed
+from invreg.reduction.first_moment.separate_results import SeparateInverseRegressionResults
+from invreg.reduction.first_moment.shapes import Shapes
 
 
 @saved("separate inverse regression")

@@ -12,7 +12,7 @@ from statsmodels.tools.numdiff import approx_hess
 import invreg
 from invreg import InverseRegression, SlicedInverseRegression
 from invreg.core.powers import yeojohnson
-from invreg.reduction import power_transform
+from invreg.reduction.analysis import power_transform
 from tests.studies.scenarios import draw
 
 

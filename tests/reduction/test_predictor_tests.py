@@ -9,7 +9,7 @@ from scipy import stats
 
 from invreg import CollinearityWarning, InverseRegression, SlicedInverseRegression, poly
 from invreg.core import rows
-from invreg.reduction import coordinates
+from invreg.reduction.first_moment import coordinates
 from tests.fixtures import reference_cases
 from tests.studies.scenarios import draw
 

@@ -11,7 +11,7 @@ from scipy import linalg
 
 import invreg
 from invreg import InverseRegression, SlicedInverseRegression, subspace_distance
-from invreg.reduction import scoring
+from invreg.reduction.wide import scoring
 from tests.studies.sparse import DESIGNS, draw, outcome
 
 both = pytest.mark.parametrize("penalty", ["lasso", "ridge"])

@@ -14,7 +14,7 @@ from scipy import stats
 import invreg
 from invreg import DirectionalRegression, PrincipalHessianDirections, SlicedAverageVariance
 from invreg.core import rows
-from invreg.reduction import pairs
+from invreg.reduction.second_moment import pairs
 from tests.fixtures import reference_cases
 from tests.formula.test_dask import assert_same_fit, data, split  # noqa: F401
 from tests.studies import scenarios

@@ -13,7 +13,7 @@ from pandas.testing import assert_frame_equal
 
 import invreg
 from invreg import SeparateInverseRegression
-from invreg.reduction import shapes
+from invreg.reduction.first_moment import shapes
 from tests.studies.separate_bases import rejections
 
 BASES = {"a": "y + I(y ** 2)", "b": "y", "c": "C(k)", "e": "1"}

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import invreg
 from invreg import InverseRegression, SlicedInverseRegression, subspace_distance
-from invreg.reduction import influence, reweighting
+from invreg.reduction.analysis import influence, reweighting
 from tests.studies.scenarios import draw
 
 X = "a + b + c + e"

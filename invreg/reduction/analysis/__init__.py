@@ -1,0 +1,1 @@
+"""The results that every estimator shares, a topic to a file."""

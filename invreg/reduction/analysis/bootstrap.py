@@ -1,0 +1,213 @@
+"""Bootstrap standard errors and intervals for the directions, and the subspace's stability."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from invreg.core.arrays import Array, read_only
+from invreg.core.resampling import Seed
+from invreg.core.subspaces import align, largest_sine
+from invreg.formula.labels import frame
+from invreg.reduction.analysis.dimension import check_alpha, check_resolution
+from invreg.reduction.analysis.reweighting import Reweighting
+from invreg.reduction.common.base import Reduction, Subspace, direction_labels
+from invreg.summary import Panel, Summary, number
+
+_MOST_PREDICTORS = 25
+_CERTAIN_ERRORS = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BootstrapResults:
+    """The directions in resamples of the rows, lined up with the estimate.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
+    >>> res.bootstrap(d=1, n_resamples=200, rng=0)
+    <BootstrapResults: 1 direction, 200 resamples>
+    """
+
+    _title: str
+    _names: list[str]
+    _nobs: int
+    _subspace: Subspace
+    _vectors: Array
+    """Resamples × predictors × directions, each giving a variate with variance 1."""
+    distances: Array
+    """Each resample's `subspace_distance` from the estimate, under the predictors' covariance."""
+
+    def _frame(self, values: Array) -> Any:
+        return frame(values, self._names, direction_labels(self._vectors.shape[2]))
+
+    @property
+    def resamples(self) -> Array:
+        """The aligned directions at unit length, as resamples × predictors × directions."""
+        return np.asarray(self._vectors / np.linalg.norm(self._vectors, axis=1, keepdims=True))
+
+    @property
+    def params(self) -> Any:
+        """The estimated directions, as predictors × directions."""
+        return self._frame(self._subspace.directions(self._vectors.shape[2]))
+
+    @property
+    def bse(self) -> Any:
+        """The standard errors of `params`."""
+        return self._frame(self.resamples.std(axis=0, ddof=1))
+
+    @property
+    def stability(self) -> float:
+        """The mean squared correlation of the reduced predictors with their resampled versions.
+
+        With several directions it is that of the least stable combination. It is 1 for a
+        subspace that never moves.
+        """
+        return float(1 - np.mean(self.distances**2))
+
+    def conf_int(self, alpha: float = 0.05) -> Any:
+        """Return confidence intervals for the directions' coefficients.
+
+        They are percentile intervals, corrected for the shrinkage that scaling a noisy vector to
+        unit length causes. So they can reach 1 or -1.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the confidence level.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``lower`` and ``upper``, indexed by direction and then predictor.
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
+        >>> res.bootstrap(d=1, rng=0).conf_int().loc["dir1"].shape
+        (3, 2)
+        """
+        check_alpha(alpha)
+        check_resolution(len(self.distances), alpha, tails=2)
+        vectors = self._vectors
+        lower, upper = _limits(vectors, self._subspace.directions(vectors.shape[2]), alpha)
+        limits = {"lower": lower.T.ravel(), "upper": upper.T.ravel()}
+        levels = [direction_labels(vectors.shape[2]), self._names]
+        return pd.DataFrame(
+            limits, pd.MultiIndex.from_product(levels, names=["direction", "predictor"])
+        )
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Tabulate the coefficients with their standard errors and intervals.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the confidence level.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
+        >>> len(res.bootstrap(d=1, rng=0).summary().tables)
+        2
+        """
+        count, p, d = self._vectors.shape
+        limits = self.conf_int(alpha).to_numpy().reshape(d, p, 2)
+        params, bse = self.params.to_numpy(), self.bse.to_numpy()
+        shown, panels = self._subspace.kept, []
+        for j, label in enumerate(direction_labels(d)):
+            if len(self._subspace.kept) > _MOST_PREDICTORS:
+                shown = self._subspace.largest(params[:, [j]], _MOST_PREDICTORS)
+            table = np.column_stack([params[:, j], bse[:, j], limits[j]])[shown]
+            headers = [label, "coef", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+            rows = [[number(value) for value in row] for row in table]
+            panels.append(Panel(headers, [self._names[at] for at in shown], rows))
+        facts = [
+            ("No. Observations", f"{self._nobs:,}"),
+            ("No. Resamples", f"{count:,}"),
+            ("Stability", f"{self.stability:.4f}"),
+            (
+                f"Distance, {100 * (1 - alpha):g}% point",
+                number(np.quantile(self.distances, 1 - alpha)),
+            ),
+        ]
+        notes = [
+            "Stability is the mean squared correlation of the reduced predictors with their "
+            "resampled versions. Distance is the sine of the largest angle between them."
+        ]
+        if d > 1:
+            notes.append(
+                "Resamples are rotated to match the estimate, so the errors are those of the "
+                "subspace, and not of the choice of directions within it."
+            )
+        if len(shown) < len(self._subspace.kept):
+            notes.append(
+                f"Shown: the {len(shown)} of {p:,} predictors with the largest standardised "
+                "coefficients. bse and conf_int() give all."
+            )
+        return Summary(
+            "Bootstrap of the Directions", [("Method", self._title)], facts, panels, notes
+        )
+
+    def __repr__(self) -> str:
+        count, _, d = self._vectors.shape
+        return f"<BootstrapResults: {d} direction{'s' * (d > 1)}, {count:,} resamples>"
+
+
+def _limits(vectors: Array, estimate: Array, alpha: float) -> tuple[Array, Array]:
+    """Percentiles of each coefficient, scaled by the length of the others without their noise.
+
+    Noise at right angles to the others' estimate can only lengthen them. So they are measured
+    along that estimate, less that noise's variance. One very noisy coefficient can swamp that
+    measure, so it is never taken below what the well determined ones make certain.
+    """
+    tiny = np.finfo(float).tiny
+    along = _sum_of_others(vectors * estimate) / np.sqrt(_sum_of_others(estimate**2) + tiny)
+    across = np.maximum(_sum_of_others(vectors.var(axis=0)) - along.var(axis=0), 0)
+    margins = np.abs(vectors.mean(axis=0)) - _CERTAIN_ERRORS * vectors.std(axis=0)
+    certain = _sum_of_others(np.maximum(margins, 0) ** 2)
+    others = np.maximum(np.maximum(along, 0) ** 2 - across, certain)
+    scaled = vectors / np.sqrt(np.maximum(vectors**2 + others, tiny))
+    lower, upper = np.quantile(scaled, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
+    # Where the others may all be zero, with a margin, the interval goes all the way to ±1.
+    vanish = (others <= across) & (certain == 0)
+    lower[(vanish & (vectors < 0)).mean(axis=0) >= alpha / 2] = -1
+    upper[(vanish & (vectors > 0)).mean(axis=0) >= alpha / 2] = 1
+    return np.minimum(lower, estimate), np.maximum(upper, estimate)
+
+
+def _sum_of_others(values: Array) -> Array:
+    """Sum over all predictors but each in turn, without the cancellation of a subtraction."""
+    sums = np.zeros_like(values)
+    sums[..., 1:, :] = values[..., :-1, :].cumsum(axis=-2)
+    sums[..., -2::-1, :] += values[..., :0:-1, :].cumsum(axis=-2)
+    return sums
+
+
+def bootstrap_directions(
+    results: Reduction, reweighting: Reweighting, d: int, n_resamples: int, rng: Seed
+) -> BootstrapResults:
+    if n_resamples == 1:
+        raise ValueError("One resample gives no standard error. Use n_resamples=999, say.")
+    estimate = np.eye(reweighting.p, d)
+    aligned = reweighting.bootstrap(d, n_resamples, rng, keep=partial(align, estimate))
+    return BootstrapResults(
+        results.model.title,
+        results.model.predictor_names,
+        results.nobs,
+        results.subspace,
+        results.subspace.vectors @ aligned,
+        read_only(largest_sine(estimate, aligned)),
+    )

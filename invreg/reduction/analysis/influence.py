@@ -1,0 +1,157 @@
+"""How far leaving out each row moves the subspace."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from invreg.core.arrays import Array
+from invreg.core.cautions import CollinearityWarning
+from invreg.core.rows import Block
+from invreg.core.subspaces import largest_sine, largest_singular_value
+from invreg.reduction.analysis.reweighting import RIDGE, Reweighting, shares
+from invreg.reduction.common.base import Reduction
+
+_FEWEST_EXACT, _MOST_EXACT = 100, 5000
+_MOST_REFITS = 20
+_EXACT_WORK = 2 * 10**8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Influence:
+    """The influence of each row on the subspace of the first `d` directions.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
+    >>> len(res.get_influence(d=1).distance.nlargest(3))
+    3
+    """
+
+    d: int
+    _index: Any
+    _distance: Array
+    _leverage: Array
+
+    @property
+    def distance(self) -> Any:
+        """The `subspace_distance` between the fits with and without each row, as a Series.
+
+        It is taken under the covariance of the predictors in all the rows.
+        """
+        return pd.Series(self._distance, self._index, name="distance", copy=True)
+
+    @property
+    def leverage(self) -> Any:
+        """How far each row's predictors lie from the others', from 0 to 1, as a Series."""
+        return pd.Series(self._leverage, self._index, name="leverage", copy=True)
+
+    def summary_frame(self) -> Any:
+        """Return `distance` and `leverage` side by side.
+
+        Returns
+        -------
+        DataFrame
+            Indexed like the rows used.
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
+        >>> res.get_influence(d=1).summary_frame().shape
+        (200, 2)
+        """
+        return pd.DataFrame({"distance": self._distance, "leverage": self._leverage}, self._index)
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Plot the distances in the order of the rows, and label the largest.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
+        >>> fig = res.get_influence(d=1).plot()
+        """
+        from invreg.graphics.reduction import draw_influence
+
+        return draw_influence(self._distance, self._index, ax)
+
+    def __repr__(self) -> str:
+        at = self._distance.argmax()
+        return (
+            f"<Influence of {len(self._index):,} rows, d = {self.d}: the largest distance is "
+            f"{self._distance[at]:.3g}, for row {self._index[at]}>"
+        )
+
+
+def leave_one_out(results: Reduction, reweighting: Reweighting, d: int) -> Influence:
+    """Downdate exactly for as many rows as is cheap, and for the rest to first order.
+
+    The exact ones are those with the largest first-order distances and leverages.
+    """
+    rows, p = reweighting.rows, reweighting.p
+    first_order = partial(_first_order, reweighting=reweighting, d=d)
+    distance, leverage, either = rows.stack(first_order, reweighting.origin).T.copy()
+    cells = reweighting.shape[0] * reweighting.shape[1]
+    count = int(np.clip(_EXACT_WORK // (cells * p), _FEWEST_EXACT, _MOST_EXACT))
+    chosen = np.arange(rows.nobs)
+    if count < rows.nobs:
+        chosen = np.union1d(_largest(distance, count), _largest(either, count // 4))
+    for some in np.array_split(chosen, min(len(chosen), 1 + len(chosen) * cells // 2**19)):
+        moved = reweighting.directions(reweighting.without(reweighting.read(some)), d)
+        distance[some] = _distance(moved)
+    wild = either > 1 - 1e-7
+    if rows.codes is not None:  # A row that is alone in its group is fitted exactly, but is tame.
+        wild &= np.bincount(rows.codes)[rows.codes] > 1
+    for row in np.flatnonzero(wild)[:_MOST_REFITS].tolist():
+        # A model that cannot be fitted without the row keeps the downdated figure.
+        with suppress(ValueError):
+            distance[row] = _refitted(results, row, d)
+    index = results.model.sample.local("Influence").index
+    return Influence(d, index, distance, np.minimum(leverage, 1))
+
+
+def _first_order(block: Block, reweighting: Reweighting, d: int) -> Array:
+    block = reweighting.variates(block)
+    leverage, values = reweighting.leverage(block), reweighting.eigenvalues
+    gaps = values[:d] - values[d:, None]
+    tangent = largest_singular_value(reweighting.pull(block, d) / np.where(gaps == 0, RIDGE, gaps))
+    tangent *= shares(block, reweighting.rows.nobs) / np.maximum(1 - leverage, RIDGE)
+    either = np.maximum(leverage, reweighting.response_leverage(block))
+    return np.column_stack([tangent / np.hypot(1, tangent), leverage, either])
+
+
+def _largest(values: Array, count: int) -> Array:
+    return np.argpartition(values, -count)[-count:]
+
+
+def _distance(moved: Array) -> Array:
+    return largest_sine(np.eye(*moved.shape[-2:]), np.linalg.qr(moved)[0])
+
+
+def _refitted(results: Reduction, row: int, d: int) -> float:
+    """Refit for a row so far out that the sums keep no digits of the others' variation."""
+    model, subspace = results.model, results.subspace
+    sample = model.sample.local("Influence").take(np.delete(np.arange(results.nobs), row))
+    with warnings.catch_warnings(action="ignore", category=CollinearityWarning):
+        moved = model._of(sample, model.formula, model.options).fit().directions(d).to_numpy()
+    scale = subspace.scale[subspace.kept, None]
+    variates = subspace.vectors[subspace.kept] * scale
+    return float(_distance(np.linalg.solve(variates, moved[subspace.kept] * scale)))

@@ -1,0 +1,250 @@
+"""Joint Box-Cox and Yeo-Johnson powers for a model's predictors, and the formula that uses them."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from invreg.core.arrays import Array
+from invreg.core.moments import Moments, group_sums
+from invreg.core.powers import (
+    MAX_POWER,
+    CollinearPowersError,
+    PowerFamily,
+    Profile,
+    maximize,
+    profile,
+    round_powers,
+    signed_logs,
+)
+from invreg.core.rows import Block, Rows
+from invreg.core.short_blocks import reduce_short
+from invreg.formula.errors import listing
+from invreg.reduction.analysis.predictor_rows import Predictors, predictor_rows, read_predictors
+from invreg.reduction.common.model import ReductionModel
+from invreg.reduction.common.variables import some_rows
+from invreg.summary import Panel, Summary, number, pvalue
+
+_WARM_UP_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PowerTransform:
+    """Powers of the predictors, estimated jointly by normal maximum likelihood.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
+    >>> res.power_transform().params.index.tolist()
+    ['L', 'W', 'S']
+    """
+
+    _original: ReductionModel
+    _table: Any
+    _terms: list[str]
+    """Every term of the predictors, as it is to be typed."""
+    statistic: float
+    """The likelihood-ratio statistic for leaving every predictor as it is."""
+
+    @property
+    def params(self) -> Any:
+        """The estimated powers, as a Series. They lie between -3 and 3, and 0 is the log."""
+        return self._table["power"].copy()
+
+    @property
+    def bse(self) -> Any:
+        """The standard errors of `params`, which are NaN for a power at -3 or 3."""
+        return self._table["bse"].copy()
+
+    @property
+    def rounded(self) -> Any:
+        """The suggested powers: familiar ones, wherever the data allow them."""
+        return self._table["rounded"].copy()
+
+    @property
+    def family(self) -> Any:
+        """For each power, "Box-Cox" or "Yeo-Johnson"."""
+        return self._table["family"].copy()
+
+    @property
+    def pvalue(self) -> float:
+        """The p-value of `statistic`."""
+        return float(chdtrc(len(self._table), self.statistic))
+
+    @property
+    def formula(self) -> str | None:
+        """The model's formula with the `rounded` powers, or None for a model built from arrays."""
+        formula: str | None = self._original.formula and self.model.formula
+        return formula
+
+    @cached_property
+    def model(self) -> Any:
+        """The model with the `rounded` powers, on the same rows and with the same options."""
+        return self._original.rewrite({"predictors": " + ".join(self._terms)}, "The new model")
+
+    def summary(self) -> Summary:
+        """Tabulate the powers, with the rewritten formula.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
+        >>> "Box-Cox" in res.power_transform().summary().as_text()
+        True
+        """
+        table = self._table
+        rows = [
+            [family, f"{power:z.4f}", number(bse), f"{rounded:z.3g}"]
+            for family, power, bse, rounded in table.itertuples(index=False)
+        ]
+        panel = Panel(["Predictor", "family", "power", "std err", "rounded"], table.index, rows)
+        facts = [
+            ("No. Observations", f"{self._original.sample.nobs:,}"),
+            ("No. Powers", f"{len(table):,}"),
+            ("LR, all powers 1", number(self.statistic, 3)),
+            ("P>chi2", pvalue(self.pvalue)),
+        ]
+        notes = [
+            "The errors and the test assume that some powers make the predictors normal. Check "
+            "the new fit with linearity_test()."
+        ]
+        if table["bse"].isna().any():
+            notes.append(f"A power at the limit of ±{MAX_POWER:g} has no standard error.")
+        suggested = [("Suggested", self.formula or " + ".join(self._terms))]
+        return Summary("Power Transformations of the Predictors", suggested, facts, [panel], notes)
+
+    def __repr__(self) -> str:
+        return f"<PowerTransform: {listing(self._terms)}>"
+
+
+def estimate_powers(model: ReductionModel) -> PowerTransform:
+    rows, predictors = read_predictors(model, "power_transform")
+    family = _choose_family(model, rows, predictors)
+    names, ones = [predictors.names[at] for at in family.free], np.ones(len(family.free))
+    at = partial(_profile, rows, predictors, family)
+    try:
+        untransformed = start = at(ones)
+        if rows.nobs > max(5 * _WARM_UP_ROWS, 100 * len(predictors.kept)):
+            start = max(start, at(_warm_up(model, predictors, family)), key=lambda s: s.value)
+        best = maximize(at, start, predictors.size)
+    except CollinearPowersError as error:
+        raise ValueError(
+            f"Some powers make {listing([predictors.names[j] for j in error.columns])} collinear, "
+            "as when one is a product, ratio or power of the others, so no powers are best. "
+            "Leave one of them out."
+        ) from None
+    cov = best.covariance(predictors.size)
+    rounded = round_powers(best.powers, cov)
+    table = {
+        "family": np.where(family.positive, "Box-Cox", "Yeo-Johnson"),
+        "power": best.powers,
+        "bse": np.where(np.abs(best.powers) < MAX_POWER, np.sqrt(cov.diagonal()), np.nan),
+        "rounded": rounded,
+    }
+    changes = dict(
+        zip(
+            predictors.kept[family.free].tolist(),
+            zip(rounded, family.positive, strict=True),
+            strict=True,
+        )
+    )
+    kept = set(predictors.kept.tolist())
+    terms = [
+        _powered(term.text, *changes.get(term.columns.start, (1, True)))
+        for term in model.sample.sides["predictors"].terms
+        if kept.intersection(term.columns)
+    ]
+    statistic = 2 * predictors.size * (best.value - untransformed.value)
+    return PowerTransform(model, pd.DataFrame(table, names), terms, statistic)
+
+
+def _choose_family(model: ReductionModel, rows: Rows, predictors: Predictors) -> PowerFamily:
+    """Free the plain numeric columns whose shape a power can change."""
+    kept, terms = predictors.kept, model.sample.sides["predictors"].terms
+    plain = [t.columns.start for t in terms if t.numeric and len(t.columns) == len(t.factors) == 1]
+    low, high = rows.reduce(_ends, _wider)
+    logs, interior = reduce_short(rows, partial(_log_sums, low=low, high=high))
+    # Over a range that is tiny beside its distance from zero, every power is a straight line.
+    bendable = high - low > 1e-4 * np.maximum(np.abs(low), np.abs(high))
+    free = np.flatnonzero(np.isin(kept, plain) & (interior & bendable)[kept])
+    if not len(free):
+        raise ValueError(
+            "No predictor can take a power: each is a factor, an interaction, a term of several "
+            "columns, two-valued, or so far from zero that powers do not bend it."
+        )
+    return PowerFamily(free, low[kept[free]] > 0, logs[kept[free]] / rows.nobs)
+
+
+def _ends(block: Block) -> tuple[Array, Array]:
+    return block.values.min(axis=0), block.values.max(axis=0)
+
+
+def _wider(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+    return np.minimum(first[0], second[0]), np.maximum(first[1], second[1])
+
+
+def _log_sums(block: Block, low: Array, high: Array) -> tuple[Array, Array]:
+    """Each column's sum of logs, and whether it has any value between its ends."""
+    x = block.values
+    logs = group_sums(signed_logs(x, low > 0), None, 1, block.weights)[0]
+    return logs, np.asarray(((x > low) & (x < high)).any(axis=0))
+
+
+def _profile(rows: Rows, predictors: Predictors, family: PowerFamily, powers: Array) -> Profile:
+    take = partial(
+        _moments, predictors=predictors, family=family, powers=powers, groups=rows.n_groups
+    )
+    with np.errstate(over="ignore", invalid="ignore"):
+        return profile(family, powers, reduce_short(rows, take).scatter / rows.nobs)
+
+
+def _moments(
+    block: Block, predictors: Predictors, family: PowerFamily, powers: Array, groups: int
+) -> Moments:
+    # Powers that overflow get a likelihood of zero, and the search steps back from them.
+    with np.errstate(over="ignore", invalid="ignore"):
+        expanded = family.expand(block.values[:, predictors.kept], powers)
+        expanded -= family.expand(predictors.mean[None], powers)
+        return Moments.of(replace(block, values=expanded), groups)
+
+
+def _warm_up(model: ReductionModel, predictors: Predictors, family: PowerFamily) -> Array:
+    """Estimate the powers on some of the rows, which saves most of the passes over all."""
+    rows = predictor_rows(some_rows(model.sample, _WARM_UP_ROWS, "power_transform"))
+    logs = rows.reduce(
+        lambda block: group_sums(
+            signed_logs(block.values[:, predictors.kept[family.free]], family.positive),
+            None,
+            1,
+            block.weights,
+        )[0]
+    )
+    at = partial(_profile, rows, predictors, replace(family, mean_logs=logs / rows.nobs))
+    try:
+        return maximize(at, at(np.ones(len(logs))), 1).powers
+    except ValueError:  # These rows may lack the few in which a column varies.
+        return np.ones(len(logs))
+
+
+def _powered(text: str, power: float, positive: bool) -> str:
+    """Write a term with a power."""
+    if power == 1:
+        return text
+    typed = "(1/3)" if power == 1 / 3 else f"{power:zg}"
+    inner = text[2:-1] if re.fullmatch(r"I\([^()]*\)", text) else text
+    if not positive:
+        return f"yeojohnson({inner}, {typed.strip('()')})"
+    if power in (0, 0.5):
+        return f"{'sqrt' if power else 'log'}({inner})"
+    return f"I({text if inner == text else f'({inner})'}**{typed})"

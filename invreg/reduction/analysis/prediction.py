@@ -1,0 +1,207 @@
+"""Prediction of the response from the reduced predictors."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from invreg.core.arrays import Array
+from invreg.core.classifying import Classifier, fit_classifier
+from invreg.core.limits import check_cells
+from invreg.core.rows import block_size
+from invreg.core.saving import saved
+from invreg.core.smoothing import Spline, fit_spline
+from invreg.formula.errors import listing
+from invreg.formula.new_data import Arrays, map_rows
+from invreg.formula.sample import LocalSample
+from invreg.reduction.common.base import Reduction, Subspace, project
+from invreg.reduction.common.variables import group_codes, response_columns
+
+_DASK_ROWS = 200_000
+
+
+@saved("response fit")
+@dataclass(frozen=True, eq=False)
+class GroupFit:
+    """The response's mean, or its class probabilities, in one group of rows."""
+
+    mean: Array
+    scale: Array
+    smoother: Spline | Classifier
+    columns: Array
+    """The responses or classes that the smoother gives. A group may lack some classes."""
+
+    @staticmethod
+    def of(points: Array, y: Array, weights: Array | None) -> "GroupFit":
+        """Fit to a matrix of numeric responses, or to a vector of class codes."""
+        mean = np.average(points, axis=0, weights=weights)
+        spread = np.sqrt(np.average((points - mean) ** 2, axis=0, weights=weights))
+        scale = np.where(spread > 1e-9, spread, 1.0)
+        points = (points - mean) / scale
+        if y.ndim == 2:
+            return GroupFit(mean, scale, fit_spline(points, y, weights), np.arange(y.shape[1]))
+        present = np.bincount(y) > 0
+        classifier = fit_classifier(points, (present.cumsum() - 1)[y], weights)
+        return GroupFit(mean, scale, classifier, np.flatnonzero(present))
+
+
+@saved("response model")
+@dataclass(frozen=True, eq=False)
+class ResponseModel:
+    """The regression of the response on `d` reduced predictors."""
+
+    d: int
+    names: list[str]
+    levels: tuple[Any, ...] | None
+    """The classes, or the two values of a numeric response that has only two."""
+    categorical: bool
+    fits: dict[int, GroupFit]
+
+    @property
+    def classes(self) -> Array:
+        return np.asarray(pd.Index(list(self.levels or ()), tupleize_cols=False))
+
+    def predict(self, sample: LocalSample, subspace: Subspace, probabilities: bool) -> Array:
+        points = project(sample, subspace, subspace.vectors[:, : self.d])
+        width, classes = len(self.levels or self.names), self.classes
+        if probabilities or len(self.names) > 1:
+            check_cells(len(points) * width, "The predictions", "Predict fewer rows at a time.")
+            out: Array = np.empty((len(points), width))
+        else:
+            out = np.empty(len(points), classes.dtype if self.categorical else float)
+        size = block_size(width + 512)
+        for group, members in _members(sample).items():
+            if group not in self.fits:
+                raise ValueError("A group is too rare to be in the sample of rows. Merge it.")
+            fit = self.fits[group]
+            for rows in np.split(members, range(size, len(members), size)):
+                values = np.zeros((len(rows), width))
+                values[:, fit.columns] = fit.smoother((points[rows] - fit.mean) / fit.scale)
+                if out.ndim == 2:
+                    out[rows] = values
+                elif self.categorical:
+                    out[rows] = classes[values.argmax(axis=1)]
+                else:
+                    out[rows] = values[:, 0] if self.levels is None else values @ classes
+        return out
+
+
+class Prediction(Reduction):
+    """Prediction of the response from the reduced predictors."""
+
+    def predict_response(
+        self,
+        new: Any = None,
+        d: int | None = None,
+        *,
+        probabilities: bool = False,
+        groups: Any = None,
+    ) -> Any:
+        """Predict the response from the reduced predictors.
+
+        A numeric response gets its mean, from a smoothing spline. A categorical one gets its
+        most probable class. The smoother is fitted on the first call for each `d`, and is then
+        kept with the results, also through `save` and `remove_data`.
+
+        Parameters
+        ----------
+        new : DataFrame or array_like, optional
+            The predictors. The default is the rows used in the fit. On a Dask frame the result
+            is lazy.
+        d : int, optional
+            How many directions to use. The default is `dimension`.
+        probabilities : bool, default False
+            Give each class's probability, for a response that is categorical or has two values.
+        groups : array_like, optional
+            Each row's group, for a model with groups that was built from arrays.
+
+        Returns
+        -------
+        Series or DataFrame
+            Indexed like `new`, with a column for each class or each of several responses. An
+            incomplete row gets NaN.
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+        >>> bool(res.predict_response(shells).corr(shells["M"]) > 0.8)
+        True
+        >>> shells["meaty"] = shells["M"] > 20
+        >>> res = invreg.SlicedInverseRegression.from_formula("meaty ~ L + W + S", shells).fit()
+        >>> res.predict_response(shells, probabilities=True).columns.tolist()
+        [False, True]
+        """
+        sample = self.model.sample
+        sides = [side for side in ("predictors", "groups") if side in sample.sides]
+        apart = len(sides) > 1 and bool(sample.design.arguments) and new is not None
+        if apart and groups is None:
+            raise ValueError("Each group has its own smoother. Pass the new rows' groups=.")
+        if groups is not None and not apart:
+            raise ValueError(
+                "groups= is for new rows of a model that was built from arrays with groups. "
+                "Leave it out; a formula's groups are read from the new data."
+            )
+        if apart:
+            new = Arrays(predictors=new, groups=groups)
+        fitted = self._response_model(self._check_d(d, "predict_response"))
+        labels: Any = fitted.names if len(fitted.names) > 1 else fitted.names[0]
+        if probabilities:
+            if fitted.levels is None:
+                raise ValueError(
+                    f"probabilities=True needs classes, and {listing(fitted.names)} is numeric. "
+                    "If its values are classes, fit with the response inside C()."
+                )
+            labels = list(fitted.levels)
+        predict = partial(fitted.predict, subspace=self.subspace, probabilities=probabilities)
+        dtype = object if fitted.categorical and not probabilities else float
+        return map_rows(sample, new, sides, predict, labels, dtype)
+
+    def _response_model(self, d: int) -> ResponseModel:
+        fitted: dict[int, ResponseModel] = self.memo.setdefault("response models", {})
+        if d not in fitted:
+            purpose = f"The first call of predict_response with d = {d}"
+            sample = self.model.with_response(purpose).thin(_DASK_ROWS, purpose)
+            fitted[d] = _fit_response(sample, self._training_points(sample, d))
+        return fitted[d]
+
+    def _training_points(self, sample: LocalSample, d: int) -> Array:
+        """The reduced predictors on which the smoother is fitted."""
+        return project(sample, self.subspace, self.subspace.vectors[:, :d])
+
+
+def _fit_response(sample: LocalSample, points: Array) -> ResponseModel:
+    columns, values = response_columns(sample), sample.values("response")
+    names, levels = [name for name, _ in columns], columns[0][1]
+    categorical = any(levels is not None for _, levels in columns)
+    if categorical and len(columns) > 1:
+        raise ValueError(
+            f"predict_response takes numeric responses or one categorical one, and the model has "
+            f"{listing(names)}. Cross them into one column of classes, or fit each on its own."
+        )
+    y = values[0].values
+    if not categorical:
+        ends = y.min(), y.max()
+        # A spline would take the mean of a 0/1 response outside its range.
+        if len(values) == 1 and ends[0] < ends[1] and ((y == ends[0]) | (y == ends[1])).all():
+            levels, y = tuple(end.item() for end in ends), (y == ends[1]).astype(np.intp)
+        else:
+            y = np.column_stack([value.values for value in values]).astype(float, copy=False)
+    weights = sample.weights
+    fits = {
+        group: GroupFit.of(points[rows], y[rows], None if weights is None else weights[rows])
+        for group, rows in _members(sample).items()
+    }
+    return ResponseModel(points.shape[1], names, levels, categorical, fits)
+
+
+def _members(sample: LocalSample) -> dict[int, Array]:
+    """The rows of each group that has any."""
+    codes = group_codes(sample)
+    if codes is None:
+        return {0: np.arange(sample.nobs)}
+    runs = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+    return {group: rows for group, rows in enumerate(runs) if len(rows)}

@@ -1,0 +1,67 @@
+"""The predictors on their own, centred within groups, for the checks that ignore the response."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.moments import compress
+from invreg.core.rank import span
+from invreg.core.rows import LocalRows, Rows
+from invreg.core.smoothing import effective_size
+from invreg.formula.sample import LocalSample
+from invreg.reduction.common.model import ReductionModel
+from invreg.reduction.common.variables import group_codes
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """The moments of the predictors that are not constant or collinear. It holds no rows."""
+
+    names: list[str]
+    kept: Array
+    origin: Array
+    group_weights: Array
+    group_means: Array
+    """Of every column, relative to `origin`."""
+    whitener: Array
+    mean: Array
+    scale: Array
+    size: float
+    """The effective number of rows."""
+
+
+def predictor_rows(sample: LocalSample) -> LocalRows:
+    """The predictors, coded by group."""
+    groups = sample.sides.get("groups")
+    count = 1 if groups is None else len(groups.factors[0].levels or ())
+    return LocalRows(sample.columns("predictors"), group_codes(sample), count, sample.weights)
+
+
+def read_predictors(model: ReductionModel, purpose: str) -> tuple[Rows, Predictors]:
+    """Return the predictors' rows and their moments, if there are rows enough for `purpose`."""
+    sample, names = model.sample, model.predictor_names
+    size = effective_size(sample.held(purpose).weights, sample.nobs)
+    if not model.is_wide:
+        rows = sample.rows(predictor_rows, purpose)
+        moments, root_n = compress(rows), np.sqrt(sample.nobs)
+        columns = span(moments.root, moments.noise)
+        kept = columns.kept
+        predictors = Predictors(
+            [names[at] for at in kept],
+            kept,
+            moments.origin,
+            moments.weights,
+            moments.means,
+            columns.whitener * root_n,
+            (moments.origin + moments.mean)[kept],
+            np.linalg.norm(moments.root[:, kept], axis=0) / root_n,
+            size,
+        )
+        if size >= len(kept) + rows.n_groups + 2:
+            return rows, predictors
+    raise ValueError(
+        f"{purpose} regresses each predictor on all the others, and {len(names):,} predictors are "
+        f"too many for that with {size:,.0f} {'effective ' * sample.weighted}rows. Run it on a "
+        "model with fewer predictors."
+    )

@@ -1,0 +1,116 @@
+"""Canonical correlations of the predictors with a basis: the fit of both first-moment methods."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.cautions import ExactFitError
+from invreg.core.moments import Compressed
+from invreg.core.rank import TOLERANCE, span
+from invreg.core.rows import Block
+from invreg.core.saving import saved
+from invreg.formula.errors import listing
+from invreg.reduction.common.base import Subspace
+from invreg.reduction.common.model import ReductionModel
+
+
+@saved("canonical")
+@dataclass(frozen=True, eq=False)
+class Canonical:
+    """The basis side of a canonical analysis. The predictors' side is a `Subspace`.
+
+    The basis is either the rows' columns after the predictors, or, if there are none, the
+    indicators of their codes.
+    """
+
+    compressed: Compressed
+    strata: Array | None
+    """For a partial reduction, the stratum of each code. Variates are centred within strata."""
+    basis_rank: int
+    correlations: Array
+    unexplained: Array
+    """1 - correlations², computed without cancellation."""
+    basis_vectors: Array | None
+    """Basis columns × `basis_rank`. Each gives a variate with variance 1."""
+    scores: Array | None
+    """For indicators: each code's value of each of the leading variates."""
+
+    @property
+    def n_strata(self) -> int:
+        return 1 if self.strata is None else int(self.strata.max()) + 1
+
+    def variates(self, block: Block, vectors: Array) -> tuple[Array, Array]:
+        """Return both sides' variates for a block that was read less `compressed.origin`.
+
+        `vectors` are the predictors'. For indicators, only the leading variates are given.
+        """
+        p, means = len(vectors), self.compressed.stratum_means(self.strata)
+        centred = block.values
+        centred -= means[0] if self.strata is None else means[block.codes]
+        if self.basis_vectors is None:
+            return centred @ vectors, np.asarray(self.scores)[block.codes]
+        return centred[:, :p] @ vectors, centred[:, p:] @ self.basis_vectors
+
+
+def canonical_analysis(
+    model: ReductionModel, odds: bool, allow_exact: bool = False
+) -> tuple[Subspace, Canonical]:
+    """Fit a model. Its eigenvalues are ρ² / (1 - ρ²) if `odds`, and otherwise ρ²."""
+    compressed, strata, p = model.compressed, model.strata, len(model.predictor_names)
+    predictors, width = model.whiten(), len(compressed.root)
+    root_n = np.sqrt(compressed.weights.sum())
+    basis = None
+    if width == p:
+        rank = len(compressed.weights) - model.n_strata
+        residual, cross = predictors.basis[:width], predictors.basis[width:]
+    else:
+        basis = span(compressed.total_root(strata)[:, p:], compressed.noise[p:])
+        rank, cross = basis.rank, basis.basis.T @ predictors.basis
+        residual = predictors.basis - basis.basis @ cross
+    _check_sizes(model, predictors.rank, rank)
+    complete = basis is not None or len(cross) < predictors.rank
+    left, correlations, right = np.linalg.svd(cross, full_matrices=complete)
+    count = min(predictors.rank, rank)
+    correlations = np.minimum(correlations[:count], 1)
+    unexplained = ((residual @ right[:count].T) ** 2).sum(axis=0)
+    if not allow_exact:
+        _check_inexact(model, predictors.whitener @ right[0], unexplained[0])
+    eigenvalues = correlations**2 / unexplained if odds else correlations**2
+    subspace = Subspace.rotate(compressed, predictors, right.T, eigenvalues)
+    flipped = (subspace.vectors[:, :count] * (predictors.whitener @ right[:count].T)).sum(axis=0)
+    left[:, :count] *= np.sign(flipped)
+    vectors, scores = None, None
+    if basis is None:
+        scores = left[:, :count] * (root_n / np.sqrt(compressed.weights))[:, None]
+    else:
+        vectors = basis.whitener @ left * root_n
+    return subspace, Canonical(compressed, strata, rank, correlations, unexplained, vectors, scores)
+
+
+def _check_sizes(model: ReductionModel, p: int, q: int) -> None:
+    if q == 0:
+        raise model.constant_response()
+    needed = p + q + model.n_strata
+    if model.sample.nobs < needed:
+        raise ValueError(
+            f"There are too few rows: {p:,} predictors and a basis of rank {q:,} need at least "
+            f"{needed:,}, and {model.sample.nobs:,} are usable. Use fewer predictors, fewer slices "
+            "or a smaller basis; or fit_regularized(); or InverseRegression's "
+            "fit(structure='diagonal')."
+        )
+
+
+def _check_inexact(model: ReductionModel, vector: Array, unexplained: float) -> None:
+    """Refuse a leading variate whose residual on the basis is only rounding error."""
+    compressed, p = model.compressed, len(vector)
+    if unexplained > ((compressed.noise[:p] * vector) ** 2).sum() + TOLERANCE**2:
+        return
+    sizes = np.abs(vector) * np.linalg.norm(compressed.total_root()[:, :p], axis=0)
+    names = [model.predictor_names[at] for at in np.flatnonzero(sizes > 1e-6 * sizes.max())]
+    subject = listing(names) if len(names) == 1 else f"A combination of {listing(names)}"
+    raise ExactFitError(
+        f"{subject} is an exact function of the response: the basis or the slices fit it with no "
+        "error. Leave out the predictor that is computed from the response, or that separates its "
+        "classes."
+    )

@@ -1,0 +1,122 @@
+"""The estimators that take a forward formula, ``response ~ predictors``."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.cutting import Slicer, default_slice_count
+from invreg.core.rows import LocalRows
+from invreg.formula.errors import FormulaError, listing, quote
+from invreg.formula.reading import check_response, read_arrays, read_formula
+from invreg.formula.sample import LocalSample, Sample
+from invreg.formula.slicing import learn_slices, slice_codes
+from invreg.formula.syntax import split_formula
+from invreg.formula.variables import Variable
+from invreg.reduction.common.model import ReductionModel
+from invreg.summary import shorten
+
+
+class ForwardModel(ReductionModel):
+    """A model with the sides "response" and "predictors", and perhaps "groups"."""
+
+    def _read_arrays(
+        self, endog: Any, exog: Any, weights: Any, missing: str, groups: Any = None, **options: Any
+    ) -> None:
+        arrays = {"predictors": exog, "response": endog, "groups": groups}
+        prefixes = {"predictors": "x", "response": "y", "groups": "group"}
+        if endog is None or exog is None:
+            raise TypeError(f"{type(self).__name__} needs both the response and the predictors.")
+        self._setup(read_arrays(arrays, prefixes, weights, missing), None, options)
+
+    @classmethod
+    def _read_formula(
+        cls,
+        formula: str,
+        data: Any,
+        caller: Mapping[str, Any],
+        subset: Any,
+        weights: Any,
+        missing: str,
+        groups: Any = None,
+        **options: Any,
+    ) -> Self:
+        left, right = split_formula(formula)
+        check_response(left)
+        sides = {"response": left, "predictors": right}
+        sample = read_formula(sides, data, caller, subset, weights, missing, {"groups": groups})
+        return cls._of(sample, formula, options)
+
+    def _compose(self, sample: Sample) -> str:
+        return f"{sample.sides['response'].text} ~ {sample.sides['predictors'].text}"
+
+    def _check(self) -> None:
+        response, predictors = self.sample.sides["response"], self.sample.sides["predictors"]
+        if not response.factors:
+            raise FormulaError(f"{self.formula!r} has no response. Name one on the left.")
+        if len(response.terms) > 1 and "cbind(" not in (self.formula or ""):
+            name = type(self).__name__
+            if self.formula is None and len(predictors.names) == 1:
+                raise ValueError(f"The arrays look reversed. Call {name}(y, X).")
+            if self.formula is not None and len(predictors.variables) == 1 < len(
+                response.variables
+            ):
+                raise FormulaError(
+                    f"The formula looks reversed. {name} takes the response on the left: "
+                    f"'{quote(predictors.variables[0])} ~ {shorten(response.text, 200)}'."
+                )
+        own = {factor.expression for factor in response.factors}
+        if both := [f.expression.name for f in predictors.factors if f.expression in own]:
+            raise FormulaError(
+                f"{listing(both)} is both the response and a predictor. Take it off the right side."
+            )
+
+
+class SlicedModel(ForwardModel):
+    """A model whose rows are the predictors, coded by the slice of the response.
+
+    Its options are `n_slices` and `slicing`. With groups, each is sliced on its own.
+    """
+
+    def _default_slices(self) -> int:
+        per_group = self.sample.nobs // self.n_strata
+        spare = (self.sample.nobs - len(self.predictor_names)) // self.n_strata
+        return min(default_slice_count(per_group), spare if spare > 1 else 10)
+
+    @cached_property
+    def slicer(self) -> Slicer:
+        n_slices: int | Sequence[int] | None = self.options["n_slices"]
+        slicer = learn_slices(
+            _slicing_variables(self.sample.held("Slicing")),
+            self._default_slices() if n_slices is None else n_slices,
+            self.options["slicing"],
+        )
+        if slicer.n_slices <= self.n_strata:
+            responses = self.sample.held("Slicing").values("response")
+            if self.n_strata == 1 and any(np.ptp(response.values) for response in responses):
+                raise ValueError(
+                    f"Ties in {listing(self.response_names)} leave only one slice. Use "
+                    "slicing='quantile', more slices, or C() for a slice for each value."
+                )
+            raise self.constant_response()
+        return slicer
+
+    @property
+    def strata(self) -> Array | None:
+        return self.slicer.outer if "groups" in self.sample.sides else None
+
+    def _row_builder(self) -> Callable[[LocalSample], LocalRows]:
+        return partial(_sliced_rows, slicer=self.slicer)
+
+
+def _slicing_variables(sample: LocalSample) -> list[Variable]:
+    return [
+        v for side in ("groups", "response") if side in sample.sides for v in sample.values(side)
+    ]
+
+
+def _sliced_rows(sample: LocalSample, slicer: Slicer) -> LocalRows:
+    codes = slice_codes(slicer, _slicing_variables(sample))
+    return LocalRows(sample.columns("predictors"), codes, slicer.n_slices, sample.weights)

@@ -1,0 +1,1 @@
+"""The results and tests of inverse regression and SIR."""

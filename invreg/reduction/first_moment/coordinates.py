@@ -1,0 +1,139 @@
+"""Cook's test that some predictors add nothing to a first-moment reduction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.chisquare import scaled_chi2
+from invreg.core.products import Scores, Spread, mean_sums, null_mean, squares
+from invreg.core.rows import Block, Rows
+from invreg.reduction.first_moment.variates import Variates
+
+# Past this, the residuals of a coded basis are not expanded to a column a code.
+_MAX_PRODUCTS = 1e10
+_FEW_CODES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    """That the basis is unrelated to what the other predictors leave of some columns."""
+
+    axes: Array
+    """p × r: the combinations of the predictors' variates that the other predictors leave."""
+    cross: Array
+    """Their cross-products with the basis variates. Only the first min(p, q) are not zero."""
+    residual_variances: Array
+    """The variances of the basis variates given all predictors."""
+
+    @staticmethod
+    def of(variates: Variates, columns: Array) -> "Hypothesis":
+        # A row of the whitening matrix is orthogonal to every other whitened predictor.
+        axes = np.linalg.qr(variates.left[columns].T)[0]
+        correlations, q = variates.cross.diagonal(), variates.cross.shape[1]
+        cross = axes[: len(correlations)].T * correlations
+        return Hypothesis(
+            axes, cross, np.pad(1 - correlations**2, (0, q - len(correlations)), constant_values=1)
+        )
+
+    @property
+    def statistic(self) -> float:
+        return float((self.cross**2).sum())
+
+    def normal_moments(self) -> tuple[float, float]:
+        """The mean and half the variance for one column, under constant covariance.
+
+        They come from the eigenvalues of the basis's covariance given the other predictors.
+        """
+        variances = self.residual_variances
+        shared = squares(self.cross.T) @ variances[: self.cross.shape[1]]
+        t2 = variances @ variances + 2 * shared + ((self.cross @ self.cross.T) ** 2).sum()
+        return float(variances.sum() + self.statistic), float(t2)
+
+
+def normal_pvalues(hypotheses: Sequence[Hypothesis], nobs: int) -> list[float]:
+    """P-values that assume a constant covariance given the other predictors and the response."""
+    return [
+        float(scaled_chi2(nobs * h.statistic, *len(h.cross) * np.array(h.normal_moments()))[2])
+        for h in hypotheses
+    ]
+
+
+def robust_pvalues(hypotheses: Sequence[Hypothesis], rows: Rows, variates: Variates) -> list[float]:
+    """P-values that allow non-constant covariance, heavy tails and weights, from one pass."""
+    p, q = variates.cross.shape
+    expand = not variates.coded or q <= _FEW_CODES or rows.nobs * p * q * q <= _MAX_PRODUCTS
+    table = None if expand else variates.right
+    plans = {r: Spread.plan(rows.nobs, r, q, table) for r in {len(h.cross) for h in hypotheses}}
+    take = partial(_block_sums, variates=variates, hypotheses=hypotheses, plans=plans, n=rows.nobs)
+    pvalues = []
+    for hypothesis, (mean, products, lean) in zip(
+        hypotheses, rows.reduce(take, origin=variates.origin), strict=True
+    ):
+        t1 = null_mean(mean)
+        trace, t2 = plans[len(hypothesis.cross)].total(products)
+        # Residuals shrink the variance as they do the mean, and leave its shape alone.
+        t2 = t2 * (t1 / trace) ** 2 if trace > 0 else 0.0
+        if not expand:
+            first, second = hypothesis.normal_moments()
+            t2 *= q * second / first**2
+        statistic = hypothesis.statistic - _whitening_bias(hypothesis, lean)
+        pvalues.append(float(scaled_chi2(statistic, t1, t2)[2]))
+    return pvalues
+
+
+def _whitening_bias(hypothesis: Hypothesis, lean: tuple[Array, ...]) -> float:
+    """What the statistic gains because several columns are whitened by their own residuals.
+
+    Where noisy rows resemble each other in the other predictors z and in the basis, a direction
+    in which they agree by chance both adds to the statistic and seems to have less variance. The
+    gain is Σ eᵢ eⱼ (vᵢ·vⱼ)(zᵢ·zⱼ) over i ≠ j, where eᵢ is |uᵢ|² less its mean.
+    """
+    if not lean:
+        return 0.0
+    on_predictors, on_intercept, own = lean
+    on_others = (on_predictors**2).sum() - ((on_predictors @ hypothesis.axes) ** 2).sum()
+    return float(on_others + on_intercept @ on_intercept - own)
+
+
+def _block_sums(
+    block: Block,
+    variates: Variates,
+    hypotheses: Sequence[Hypothesis],
+    plans: dict[int, Spread],
+    n: int,
+) -> tuple[tuple[Any, ...], ...]:
+    """Take each hypothesis's residuals from those on all predictors, by adding its columns back."""
+    x, f, intercept = variates.read(block)
+    correlations = variates.cross.diagonal()
+    m, expand = len(correlations), next(iter(plans.values())).table is None
+    residuals = np.asfortranarray((f if expand else f.columns(0, m)).dense())
+    residuals[:, :m] -= x[:, :m] * correlations
+    unreached = 0.0 if expand else f.columns(m).squares()
+    full_leverage, lengths = intercept + squares(x), squares(residuals) + unreached
+    all_u = np.vstack([h.axes.T for h in hypotheses]) @ x.T
+    all_overlaps = np.vstack([h.cross for h in hypotheses]) @ residuals[:, :m].T
+    f_squares, sums, stop = f.squares(), [], 0
+    for hypothesis in hypotheses:
+        cross, start = hypothesis.cross, stop
+        stop += len(cross)
+        u, spread = all_u[start:stop], plans[len(cross)]
+        u_squares = squares(u.T)
+        change = (u * (2 * all_overlaps[start:stop] + np.dot(cross @ cross.T, u))).sum(axis=0)
+        v_squares, leverage = np.maximum(lengths + change, 0), full_leverage - u_squares
+        lean: tuple[Array, ...] = ()
+        if expand:
+            v = residuals.copy(order="F")
+            v.T[:m] += np.dot(cross.T, u)
+            products = spread.sums(u.T, Scores(v), u_squares, v_squares)
+            if len(u) > 1:
+                excess = u_squares - len(u) / n
+                tilted = v.T * excess
+                lean = tilted @ x, tilted @ np.sqrt(intercept), (excess**2 * v_squares) @ leverage
+        else:
+            products = spread.sums(u.T, f, u_squares, f_squares)
+        sums.append((mean_sums(u_squares, v_squares, leverage), products, lean))
+    return tuple(sums)

@@ -1,0 +1,157 @@
+"""The default test of dimension for the first-moment methods.
+
+One pass surveys the rows, and one more is made for each d that the survey does not settle.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.special import chdtrc
+
+from invreg.core.arrays import Array
+from invreg.core.chisquare import scaled_chi2
+from invreg.core.products import Spread, mean_sums, null_mean, squares
+from invreg.core.resampling import Seed
+from invreg.core.rows import Block, Rows
+from invreg.reduction.common.canonical import Canonical
+from invreg.reduction.first_moment import few_rows
+from invreg.reduction.first_moment.variates import Variates
+
+# The survey notes the rows above this leverage, among which are those of any rare class.
+_HIGH_LEVERAGE = 1 / (few_rows.RARE + 0.5)
+_NEGLIGIBLE = 1e-16
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What one pass learns for every d."""
+
+    nobs: int
+    weight_squares: float
+    own: Array
+    """The part of the basis's fitted cross-products that comes from fitting a row to itself."""
+    positions: Array
+    """Of the rows with high leverage in the basis."""
+    leverages: Array
+    signatures: Array
+    """Equal for rows with the same values of the basis."""
+
+    @staticmethod
+    def of(block: Block, variates: Variates) -> "Survey":
+        x, f, intercept = variates.read(block)
+        leverage = intercept + f.squares()
+        weights = np.ones(len(x)) if block.weights is None else block.weights
+        high = np.flatnonzero(leverage > _HIGH_LEVERAGE * np.minimum(weights, 1))
+        signatures = np.empty(0) if variates.coded else f.values[high].sum(axis=1)
+        own = f.scatter(squares(x))
+        return Survey(len(x), float(weights @ weights), own, high, leverage[high], signatures)
+
+    def __add__(self, later: "Survey") -> "Survey":
+        return Survey(
+            self.nobs + later.nobs,
+            self.weight_squares + later.weight_squares,
+            self.own + later.own,
+            np.concatenate([self.positions, later.positions + self.nobs]),
+            np.concatenate([self.leverages, later.leverages]),
+            np.concatenate([self.signatures, later.signatures]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class RobustTest:
+    """Tests that allow non-constant covariance, heavy tails and weights."""
+
+    rows: Rows
+    canonical: Canonical
+    variates: Variates
+    sliced_response: Callable[[], Array | None]
+    """Reads the one numeric response that was cut into the codes, if there is one."""
+
+    @cached_property
+    def survey(self) -> Survey:
+        take = partial(Survey.of, variates=self.variates)
+        return self.rows.reduce(take, origin=self.variates.origin)
+
+    @cached_property
+    def _own(self) -> Array:
+        own, table = self.survey.own, self.variates.right
+        return (table.T * own) @ table if self.variates.coded else own
+
+    @cached_property
+    def _jackknifed(self) -> Array:
+        """The basis variates in order of their fit, once no row is fitted to itself.
+
+        The plain variates lean towards the noisiest rows, and so leave some signal behind.
+        """
+        cross = self.variates.cross
+        return np.linalg.eigh(cross.T @ cross - self._own)[1][:, ::-1]
+
+    def split(self, d: int) -> Variates:
+        """Return variates of which the first `d` on each side hold the signal."""
+        if d == 0:
+            return self.variates
+        left = np.linalg.qr(self.variates.cross @ self._jackknifed[:, :d], mode="complete")[0]
+        return self.variates.rotate(left, self._jackknifed)
+
+    def test(self, d: int) -> tuple[float, float, float]:
+        """Return the statistic, its degrees of freedom and the p-value."""
+        result = self._moment_test(d)
+        if d > 0 or result[2] < few_rows.SMALLEST_PVALUE or not self.has_few_rows:
+            return result
+        if few_rows.can_permute(self.rows.nobs, self.variates):
+            return self.permute()
+        bound = few_rows.independence_bound(self.rows, self.canonical, self.variates, self._own)
+        return result[0], result[1], min(result[2], bound)
+
+    def permute(
+        self, n_resamples: int = few_rows.RESAMPLES, rng: Seed = 0
+    ) -> tuple[float, float, float]:
+        """Test d = 0 as independence, by permutation."""
+        few = few_rows.can_permute(self.rows.nobs, self.variates)
+        response = self.sliced_response() if few else None
+        return few_rows.bartlett_permutation(
+            self.rows, self.canonical, self.variates, response, n_resamples, rng
+        )
+
+    def settled(self, d: int) -> float | None:
+        """Return an upper bound on the p-value, if it is too small for the rest to matter."""
+        trailing = self._jackknifed[:, d:]
+        room = 1 - self.survey.leverages.max(initial=_HIGH_LEVERAGE)
+        most = ((self._own @ trailing) * trailing).sum()
+        statistic = (self.canonical.correlations[d:] ** 2).sum()
+        # One degree of freedom gives the longest tail that the mean allows.
+        bound = float(chdtrc(1, statistic * room**2 / max(most, 1e-300)))
+        return bound if bound < _NEGLIGIBLE else None
+
+    @cached_property
+    def has_few_rows(self) -> bool:
+        """Whether a plain signal could rest on too few rows to estimate its variance from."""
+        if self.variates.coded:
+            rare = self.canonical.compressed.counts.min() <= few_rows.RARE
+        else:
+            signatures = np.sort(self.survey.signatures)
+            rare = (np.diff(signatures) < 1e-10).any()
+        effective = self.survey.nobs**2 / self.survey.weight_squares - self.canonical.n_strata
+        return bool(rare) or few_rows.is_small(effective, *self.variates.cross.shape)
+
+    def _moment_test(self, d: int) -> tuple[float, float, float]:
+        variates = self.split(d)
+        trailing = variates.cross[d:, d:]
+        table = variates.right[:, d:] if variates.coded else None
+        spread = Spread.plan(self.rows.nobs, len(trailing), trailing.shape[1], table)
+        take = partial(_block_sums, variates=variates, d=d, spread=spread)
+        mean, products = self.rows.reduce(take, origin=variates.origin)
+        result = scaled_chi2((trailing**2).sum(), null_mean(mean), spread.total(products)[1])
+        return float(result[0]), float(result[1]), float(result[2])
+
+
+def _block_sums(
+    block: Block, variates: Variates, d: int, spread: Spread
+) -> tuple[Array, tuple[Array, ...]]:
+    x, f, intercept = variates.read(block)
+    u, v = x[:, d:], f.columns(d)
+    u_squares, v_squares = squares(u), v.squares()
+    leverage = intercept + f.columns(0, d).squares()
+    return mean_sums(u_squares, v_squares, leverage), spread.sums(u, v, u_squares, v_squares)

@@ -1,0 +1,157 @@
+"""The fit of inverse curves of different shapes, and its wild-bootstrap test of dimension.
+
+The work is done in the canonical variates of the fit in which every predictor has the whole
+basis. There the cross-covariance of the basis with the predictors is diagonal.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.chisquare import scaled_chi2
+from invreg.core.limits import check_cells
+from invreg.core.moments import group_sums
+from invreg.core.products import squares
+from invreg.core.rank import TOLERANCE, span
+from invreg.core.resampling import random_signs, resample
+from invreg.core.rows import Block, LocalRows
+from invreg.core.saving import saved
+from invreg.reduction.common.base import Subspace, direction_signs
+from invreg.reduction.common.canonical import Canonical
+
+RESAMPLES = 499
+# Past this many rows, bundles of them share a sign, so that a resample costs no more.
+_BUNDLES = 2000
+
+
+@saved("shapes")
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    """The fit on the whole basis, and the columns of it that each predictor uses."""
+
+    whole: Subspace
+    canonical: Canonical
+    columns: list[list[int]]
+
+    @cached_property
+    def groups(self) -> dict[tuple[int, ...], list[int]]:
+        """The predictors that have each shape."""
+        groups: dict[tuple[int, ...], list[int]] = {}
+        for at, own in enumerate(self.columns):
+            groups.setdefault(tuple(own), []).append(at)
+        return groups
+
+    @cached_property
+    def _maps(self) -> list[tuple[Array, Array]]:
+        """For each shape, the projection on its basis, and its predictors' part of the variates."""
+        compressed, p = self.canonical.compressed, len(self.columns)
+        root = compressed.total_root() / np.sqrt(compressed.weights.sum())
+        noise = compressed.noise[p:] / np.sqrt(compressed.weights.sum())
+        loadings = (root[:, :p] @ self.whole.vectors).T @ root[:, :p]
+        basis = (root[:, p:] @ self.canonical.basis_vectors).T @ root[:, p:]
+        maps = []
+        for own, predictors in self.groups.items():
+            if own:
+                axes = span(basis[:, own], noise[list(own)]).basis
+                part = loadings[:, predictors] @ self.whole.vectors[predictors]
+                maps.append((axes @ axes.T, part))
+        return maps
+
+    def _cross(self, d: int | None = None) -> Array:
+        """The covariances of the basis's variates with the predictors', cut to rank `d`."""
+        correlations = self.canonical.correlations[:d]
+        cross = np.zeros((self.canonical.basis_rank, self.whole.vectors.shape[1]))
+        cross[np.diag_indices(len(correlations))] = correlations
+        return cross
+
+    def _fit(self, cross: Array, covariance: Array) -> tuple[Array, Array]:
+        """Return the curves' coefficients B, and R⁻¹B' for their residual covariance R."""
+        slopes = np.zeros_like(cross)
+        for projection, part in self._maps:
+            slopes += projection @ cross @ part
+        misfit = cross - slopes
+        residual = covariance - cross.swapaxes(-1, -2) @ cross + misfit.swapaxes(-1, -2) @ misfit
+        return slopes, np.linalg.solve(residual, slopes.swapaxes(-1, -2))
+
+    def _statistics(self, cross: Array, covariance: Array, d: int) -> Array:
+        """Return Σ log(1 + φ²) over the eigenvalues after the first `d`."""
+        slopes, solved = self._fit(cross, covariance)
+        values = np.linalg.eigvalsh(slopes @ solved)[..., ::-1]
+        return np.asarray(np.log1p(np.maximum(values[..., d:], 0)).sum(axis=-1))
+
+    def subspace(self) -> Subspace:
+        """Return the directions that maximise the fitted variance over the residual variance."""
+        slopes, solved = self._fit(self._cross(), np.eye(self.whole.vectors.shape[1]))
+        sizes = np.linalg.svd(slopes, compute_uv=False)
+        count = np.count_nonzero(sizes > TOLERANCE * sizes[0])
+        if not count:
+            raise ValueError("Every curve is flat. Give a basis to a predictor that varies.")
+        values, axes = np.linalg.eigh(slopes @ solved)
+        rotation = solved @ axes[:, ::-1][:, :count]
+        vectors = self.whole.vectors @ (rotation / np.linalg.norm(rotation, axis=0))
+        vectors *= direction_signs(vectors, self.whole.scale)
+        return replace(self.whole, eigenvalues=values[::-1][:count], vectors=vectors)
+
+    def bundle(self, rows: LocalRows) -> LocalRows:
+        """Deal the rows into bundles, in an order that depends on their values alone."""
+        compressed = self.canonical.compressed
+        lengths = np.linalg.norm(compressed.total_root(), axis=0)
+        mixture = np.cos(np.arange(len(lengths))) / np.where(
+            lengths > compressed.noise, lengths, np.inf
+        )
+        keys = rows.stack(lambda block: block.values @ mixture, compressed.origin)
+        if rows.weights is not None:
+            keys += rows.weights / np.linalg.norm(rows.weights)
+        count, codes = min(rows.nobs, _BUNDLES), np.empty(rows.nobs, np.int32)
+        codes[np.argsort(keys)] = np.arange(rows.nobs) % count
+        return LocalRows(rows.columns, codes, count, rows.weights)
+
+    def test(self, bundles: LocalRows, d: int) -> tuple[float, float, float]:
+        """Refit the curves to data of rank `d` plus residuals with random signs.
+
+        The rank is imposed on the fit with the whole basis. So a basis that is too small for its
+        predictor distorts the resamples as it does the data, and is not taken for a dimension.
+        """
+        n, null = bundles.nobs, self._cross(d)
+        shape = (len(null) + 1, null.shape[1])
+        check_cells(
+            8 * bundles.n_groups * shape[0] * shape[1], "The wild bootstrap", "Use smaller bases."
+        )
+        table, scatter = bundles.reduce(
+            lambda block: self._residual_sums(block, null, d, n, bundles.n_groups),
+            origin=self.canonical.compressed.origin,
+        )
+
+        def batch(generator: np.random.Generator, size: int) -> Array:
+            sums = (random_signs(generator, size, len(table)) @ table / n).reshape(size, *shape)
+            mean, noise = sums[:, :1], sums[:, 1:]
+            mixed = null.T @ noise
+            covariance = scatter / n + null.T @ null + mixed + mixed.swapaxes(1, 2)
+            return self._statistics(null + noise, covariance - mean.swapaxes(1, 2) * mean, d)
+
+        floats = len(table) + sum(shape) ** 2
+        draws = resample(batch, RESAMPLES, 0, floats_each=floats, label=f"Resampling, d = {d}")
+        # The statistic is free of scale, which undoes the common part of the residuals' inflation.
+        draws *= (n / (n - 1 - d)) ** 3
+        observed = self._statistics(self._cross(), np.eye(shape[1]), d)
+        statistic, df, pvalue = scaled_chi2(observed, draws.mean(), draws.var(ddof=1) / 2)
+        return float(statistic), float(df), float(pvalue)
+
+    def _residual_sums(
+        self, block: Block, null: Array, d: int, nobs: int, n_bundles: int
+    ) -> tuple[Array, Array]:
+        """Each bundle's sums of the residuals times 1 and the basis, and the residuals' scatter."""
+        p, centred = len(self.columns), block.values - self.canonical.compressed.mean
+        x, f = centred[:, :p] @ self.whole.vectors, centred[:, p:] @ self.canonical.basis_vectors
+        weights = np.ones(len(x)) if block.weights is None else block.weights
+        # Give back what fitting d directions took off each residual, on both sides.
+        x_room, f_room = (
+            np.maximum(1 - weights * (1 + squares(side[:, :d])) / nobs, 0.2) for side in (x, f)
+        )
+        residuals = (x - f @ null) / (f_room * np.sqrt(x_room))[:, None]
+        sums = [
+            group_sums(residuals, block.codes, n_bundles, weights * column) for column in (1, *f.T)
+        ]
+        return np.hstack(sums), (residuals.T * weights) @ residuals

@@ -1,0 +1,1 @@
+"""The results and tests of SAVE, directional regression and pHd."""

@@ -1,0 +1,192 @@
+"""SAVE, directional regression and pHd under other row weights."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.limits import check_cells
+from invreg.core.rows import Block, LocalRows
+from invreg.reduction.analysis.reweighting import (
+    RIDGE,
+    Reweighting,
+    indicators,
+    outer,
+    shares,
+    whitener,
+)
+from invreg.reduction.common.base import Subspace
+from invreg.reduction.second_moment.hessian_tests import Hessian
+
+if TYPE_CHECKING:
+    from invreg.reduction.second_moment.slice_moments import SliceMoments
+
+
+class SlicedReweighting(Reweighting):
+    """An estimator whose kernel is a function of the slices' means and covariance matrices."""
+
+    def __init__(
+        self,
+        rows: LocalRows,
+        subspace: Subspace,
+        moments: "SliceMoments",
+        kernel: Callable[["SliceMoments"], Array],
+    ) -> None:
+        super().__init__(rows, subspace.origin, subspace)
+        self.moments, self.kernel = moments, kernel
+
+    def variates(self, block: Block) -> Block:
+        centred = block.values - self.subspace.mean
+        return replace(block, values=centred @ self.subspace.vectors)
+
+    def factors(self, block: Block) -> tuple[Array, Array]:
+        right = _with_ones(block.values)
+        return outer(indicators(block, self.rows.n_groups), right).reshape(len(right), -1), right
+
+    def kernels(self, sums: Array) -> tuple[Array, Array]:
+        slices = sums.reshape(len(sums), -1, self.p + 1, self.p + 1)
+        mean, covariance = _mean_and_covariance(slices.sum(axis=1))
+        means, covariances = _mean_and_covariance(slices)
+        weights, whiteners = slices[..., -1, -1], whitener(covariance)
+        covariances += RIDGE * np.eye(self.p)
+        moments = replace(
+            self.moments,
+            shares=weights / weights.sum(axis=1, keepdims=True),
+            means=(means - mean[:, None]) @ whiteners,
+            covariances=whiteners.swapaxes(1, 2)[:, None] @ covariances @ whiteners[:, None],
+        )
+        return whiteners, self.kernel(moments)
+
+    def _through_slices(self, block: Block, matrices: Array, d: int) -> tuple[Array, Array]:
+        """With a matrix A for each slice: each row's own Az, and the average of Az (Az)'."""
+        z = block.values
+        own, average = np.empty_like(z), np.zeros((len(z), self.p - d, d))
+        for code, (share, matrix) in enumerate(zip(self.moments.shares, matrices, strict=True)):
+            image = z @ matrix
+            np.copyto(own, image, where=np.equal(np.asarray(block.codes), code)[:, None])
+            average += outer(image[:, d:], share * image[:, :d])
+        return own, average
+
+
+class SaveReweighting(SlicedReweighting):
+    def pull(self, block: Block, d: int) -> Array:
+        moments, z, codes = self.moments, block.values, block.codes
+        gaps = np.eye(self.p) - moments.covariances
+        mean_gap = moments.average(gaps)
+        own, average = self._through_slices(block, gaps, d)
+        own -= np.einsum("hjk,hk->hj", gaps, moments.means)[codes]
+        pull: Array = (2 * gaps - gaps @ gaps - 2 * mean_gap)[:, d:, :d][codes] - average
+        pull += _both_ways(z, z @ mean_gap, d) - _both_ways(z - moments.means[codes], own, d)
+        pull -= outer(z[:, d:], z[:, :d] * self.eigenvalues[:d])
+        return pull
+
+
+class DirectionalReweighting(SlicedReweighting):
+    def pull(self, block: Block, d: int) -> Array:
+        moments, z, codes = self.moments, block.values, block.codes
+        squares = outer(moments.means, moments.means)
+        gaps, between = moments.covariances + squares - np.eye(self.p), moments.average(squares)
+        trace, weighted_means = np.trace(between), moments.shares[:, None] * moments.means
+        # The part of the slices' second moments, which also move with the overall mean.
+        own, average = self._through_slices(block, gaps, d)
+        pull: Array = -(gaps @ gaps + 2 * gaps)[:, d:, :d][codes] - average
+        pull += _both_ways(z, own - np.einsum("hjk,hk->j", gaps, weighted_means), d)
+        shift = np.einsum("hk,hlj->lkj", weighted_means[:, d:], gaps[:, :, :d])
+        shift += np.einsum("hj,hlk->lkj", weighted_means[:, :d], gaps[:, :, d:])
+        pull -= np.tensordot(z, shift, 1)
+        # The part of the slices' means.
+        m, image = moments.means[codes], z @ between
+        mean_image = (moments.means @ between + trace * moments.means)[codes]
+        pull += _both_ways(z - m, mean_image, d) + _both_ways(m, image, d)
+        pull += trace * outer(m[:, d:], m[:, :d]) - outer(image[:, d:], image[:, :d])
+        stretch = ((2 * z - m) * m - z * image).sum(axis=1) - trace
+        pull += stretch[:, None, None] * between[d:, :d] - (between @ between)[d:, :d]
+        return np.asarray(2 * pull - outer(z[:, d:], z[:, :d] * self.eigenvalues[:d]))
+
+
+class HessianReweighting(Reweighting):
+    """pHd. New weights change the fit behind the scores, which acts through third moments.
+
+    Those are kept at the whole sample's values. That is exact for a row left out, and right to
+    first order in a resample.
+    """
+
+    signed = True
+
+    def __init__(self, rows: LocalRows, subspace: Subspace, hessian: Hessian) -> None:
+        super().__init__(rows, hessian.origin, subspace)
+        self.hessian = hessian
+        # The scores are residuals on the last so many of the variates and the constant.
+        self.fitted = slice(0 if hessian.residuals else self.p, None)
+
+    def variates(self, block: Block) -> Block:
+        z, scores, _ = self.hessian.read(block, self.subspace.vectors)
+        return replace(block, values=np.column_stack([z.T, scores]))
+
+    def factors(self, block: Block) -> tuple[Array, Array]:
+        right, scores = _with_ones(block.values[:, :-1]), block.values[:, -1:]
+        return np.hstack([right, scores * right, scores]), right
+
+    @cached_property
+    def _third_moments(self) -> Array:
+        side = self.p + 1
+        regressors = range(side)[self.fitted]
+        check_cells(len(regressors) * side**2, "Reweighting pHd", "Use fewer predictors.")
+        moments = np.zeros((len(regressors), side, side))
+        for block in map(self.variates, self.rows.blocks(self.origin)):
+            columns = np.asfortranarray(_with_ones(block.values[:, :-1]))
+            weighted = columns * shares(block, self.rows.nobs)[:, None]
+            for moment, at in zip(moments, regressors, strict=True):
+                moment += (weighted * columns[:, at, None]).T @ columns
+        return moments
+
+    def without(self, block: Block) -> Array:
+        sums, side = super().without(block), self.p + 1
+        weights = shares(block, self.rows.nobs)
+        z, scores = block.values[:, :-1], block.values[:, -1]
+        # The row leaves with its residual from the fit without it, which is the larger one.
+        excess = (
+            weights
+            * scores
+            * (1 / self.hessian.room(z.T, weights * self.rows.nobs, self.rows.nobs) - 1)
+        )
+        sums[:, side:-1] -= excess[:, None, None] * outer(_with_ones(z), _with_ones(z))
+        return sums
+
+    def kernels(self, sums: Array) -> tuple[Array, Array]:
+        side, fitted = self.p + 1, self.fitted
+        plain = sums[:, :side]
+        inverse_root = whitener(plain[:, fitted, fitted])
+        refit = sums[:, -1:, fitted] @ inverse_root @ inverse_root.swapaxes(1, 2)
+        scored = sums[:, side:-1] - np.tensordot(refit[:, 0], self._third_moments, 1)
+        mean, covariance = _mean_and_covariance(plain)
+        whiteners = whitener(covariance)
+        centring = np.concatenate([whiteners, -mean[:, None] @ whiteners], axis=1)
+        return whiteners, centring.swapaxes(1, 2) @ scored @ centring
+
+    def pull(self, block: Block, d: int) -> Array:
+        z, scores = block.values[:, :-1], block.values[:, -1:]
+        trend = np.broadcast_to(self.total[-1, :-1], z.shape)
+        pull = outer(z[:, d:], z[:, :d] * (scores - self.eigenvalues[:d])) - _both_ways(z, trend, d)
+        refit = scores * _with_ones(z)[:, self.fitted]
+        pull -= np.tensordot(refit, self._third_moments[:, d:-1, :d], 1)
+        return pull
+
+
+def _with_ones(values: Array) -> Array:
+    return np.column_stack([values, np.ones(len(values))])
+
+
+def _mean_and_covariance(sums: Array) -> tuple[Array, Array]:
+    """From the cross-products of some columns and a last column of ones."""
+    moments = sums / np.maximum(sums[..., -1:, -1:], RIDGE)
+    mean = moments[..., -1, :-1]
+    return mean, moments[..., :-1, :-1] - outer(mean, mean)
+
+
+def _both_ways(first: Array, second: Array, d: int) -> Array:
+    """For each row, the block of ab' + ba' that links the first `d` variates with the rest."""
+    return np.asarray(outer(first[:, d:], second[:, :d]) + outer(second[:, d:], first[:, :d]))

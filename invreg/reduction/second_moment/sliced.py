@@ -1,0 +1,215 @@
+"""What SAVE and directional regression share: the slices' covariance matrices, and their tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import chdtrc
+
+from invreg.core.arrays import Array, read_only
+from invreg.core.chisquare import scaled_chi2
+from invreg.core.resampling import Seed
+from invreg.formula.reading import caller_names
+from invreg.reduction.analysis.dimension import Row
+from invreg.reduction.analysis.results import ReductionResults
+from invreg.reduction.common.base import Subspace
+from invreg.reduction.common.forward import SlicedModel
+from invreg.reduction.second_moment.pairs import own_parts, trailing
+from invreg.reduction.second_moment.reweighting import SlicedReweighting
+from invreg.reduction.second_moment.slice_moments import SliceMoments
+from invreg.reduction.second_moment.slice_tests import null_moments, permutation_pvalue
+
+_MOST_SLICES = 5
+_FEWEST_ROWS = 5
+
+
+class SecondMomentModel(SlicedModel):
+    """A sliced model whose subclass supplies a `kernel` of the slices' moments."""
+
+    needs_group_covariances = True
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        n_slices: int | Sequence[int] | None = None,
+        slicing: str = "quantile",
+        weights: Any = None,
+        missing: str = "drop",
+    ) -> None:
+        self._read_arrays(endog, exog, weights, missing, n_slices=n_slices, slicing=slicing)
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        subset: Any = None,
+        *,
+        n_slices: int | Sequence[int] | None = None,
+        slicing: str = "quantile",
+        weights: Any = None,
+        missing: str = "drop",
+        eval_env: Any = 0,
+    ) -> Self:
+        """Build the model from a formula.
+
+        Parameters
+        ----------
+        formula : str
+            ``response ~ predictors``.
+        data : DataFrame
+            A pandas, Polars, Arrow or Dask table.
+        subset : array_like, optional
+            A mask, or index labels, of the rows to use.
+        n_slices, slicing, weights, missing
+            As for the class. `weights` may name a column.
+        eval_env : int or dict, default 0
+            Where the formula's other names are found: so many frames above the caller.
+
+        Returns
+        -------
+        model
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> model = invreg.SlicedAverageVariance.from_formula("M ~ .", shells, n_slices=4)
+        >>> len(model.fit().slice_sizes)
+        4
+        """
+        options = {"n_slices": n_slices, "slicing": slicing}
+        caller = caller_names(eval_env)
+        return cls._read_formula(formula, data, caller, subset, weights, missing, **options)
+
+    @staticmethod
+    def kernel(moments: SliceMoments) -> Array:
+        """Return the matrix whose eigenvectors are the directions, for one fit or a batch."""
+        raise NotImplementedError
+
+    def _default_slices(self) -> int:
+        rows_each = max(20, 2 * len(self.predictor_names))
+        return min(_MOST_SLICES, max(2, self.sample.nobs // rows_each))
+
+    def _decompose(self) -> tuple[Self, Subspace, SliceMoments, Array]:
+        """Return the fields of the results."""
+        model = self._with_usable_slices()
+        compressed, predictors = model.compressed, model.whiten()
+        total = compressed.weights.sum()
+        whitener = predictors.whitener * np.sqrt(total)
+        means = (compressed.means - compressed.mean) @ whitener
+        covariances = compressed.group_covariances(whitener)
+        moments = SliceMoments(compressed.weights / total, means, covariances)
+        values, rotation = np.linalg.eigh(self.kernel(moments))
+        values, rotation = np.maximum(values[::-1], 0), rotation[:, ::-1]
+        subspace = Subspace.rotate(compressed, predictors, rotation, values)
+        rotation = rotation * np.sign((subspace.vectors * (whitener @ rotation)).sum(axis=0))
+        return model, subspace, moments.of(rotation), compressed.counts
+
+    def _with_usable_slices(self) -> Self:
+        """Return the model, with fewer slices than the default if ties leave one too small."""
+        model, needed = self, min(_FEWEST_ROWS, len(self.predictor_names) + 1)
+        count = self._default_slices() if self.options["n_slices"] is None else 0
+        while model.compressed.counts.min() < needed and count > 2:
+            count -= 1
+            model = self._of(self.sample, self.formula, self.options | {"n_slices": count})
+        counts = model.compressed.counts
+        if counts.min() >= needed:
+            return model
+        at, (response, *others) = int(counts.argmin()), self.sample.sides["response"].factors
+        which, remedy = f"Slice {at + 1} of {len(counts):,}", "Use a smaller n_slices"
+        if response.levels is not None and not others:
+            which = f"The class {response.levels[at]!r} of '{response.expression.name}'"
+            remedy = "Merge or drop the rare classes"
+        elif len(counts) == 2:
+            remedy = "Use more rows"
+        raise ValueError(
+            f"{which} has {counts[at]} row{'s' * int(counts[at] > 1)}, which is too small for a "
+            f"covariance matrix: each slice needs at least {needed}. {remedy}, or "
+            "SlicedInverseRegression, which needs only the slices' means."
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SecondMomentResults(ReductionResults):
+    """An estimator supplies `_statistics`: for idle variates, about Σ nₕ ‖E(uu' | h) - I‖² / 2."""
+
+    model: SecondMomentModel
+    moments: SliceMoments
+    """Those of the variates that `subspace.vectors` give."""
+    counts: Array
+
+    _reweighter: ClassVar[type[SlicedReweighting]]
+    _caveat: ClassVar[str] = (
+        "d holds only for linearly related predictors with a constant covariance."
+    )
+
+    @property
+    def slice_sizes(self) -> Array:
+        """The number of rows in each slice, from the lowest response to the highest."""
+        return read_only(self.counts)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [("No. Slices", f"{len(self.counts):,}")]
+
+    def _statistics(self, moments: SliceMoments, members: Array, sizes: Array) -> Array:
+        """Return each hypothesis's statistic, for one set of moments or a batch.
+
+        `sizes` are the slices' effective numbers of rows.
+        """
+        raise NotImplementedError
+
+    def _centres(self, moments: SliceMoments) -> Array:
+        """The point in each slice about which the statistic takes its second moments."""
+        return np.zeros_like(moments.means)
+
+    def _shrinkage(self, sizes: Array) -> float:
+        """The statistic's null mean in slices of these sizes, over its limit."""
+        return 1.0
+
+    def _normal_tests(self, moments: SliceMoments, members: Array) -> tuple[Array, Array]:
+        idle = members.sum(axis=1).astype(int)
+        df = (len(self.counts) - 1) * idle * (idle + 1) // 2
+        return self._statistics(moments, members, self.counts), df
+
+    def _sandwich_tests(self, combinations: Array, members: Array) -> Array:
+        """Return a row of statistic, df and p-value for each hypothesis, from one pass."""
+        rows = self.model.rows_for("The robust test")
+        moments = self.moments.of(combinations)
+        mean, spread, sizes = null_moments(
+            rows, self.subspace, moments.shares, self._centres(moments), combinations, members
+        )
+        statistics = self._statistics(moments, members, sizes)
+        return np.column_stack(scaled_chi2(statistics / self._shrinkage(sizes), mean, spread))
+
+    def _classical_test(self, method: str) -> tuple[Array, Array]:
+        return self._normal_tests(self.moments, trailing(len(self.eigenvalues)))
+
+    def _robust_test(self, d: int) -> tuple[float, float, float]:
+        if "sandwich" not in self.memo:
+            axes = self.moments.ranked_axes()
+            self.memo["sandwich"] = self._sandwich_tests(axes, trailing(len(axes)))
+        statistic, df, pvalue = self.memo["sandwich"][d]
+        return statistic, df, pvalue
+
+    def _permutation_test(self, d: int, n_resamples: int, rng: Seed) -> Row:
+        rows = self.model.rows_for("The permutation test").local("The permutation test")
+        idle = self.moments.ranked_axes()[:, d:]
+        pvalue = permutation_pvalue(rows, self.subspace, idle, self._statistics, n_resamples, rng)
+        return *self._robust_row(d)[:2], pvalue
+
+    def _reweighting(self, purpose: str) -> SlicedReweighting:
+        rows = self.model.rows_for(purpose).local(purpose)
+        return self._reweighter(rows, self.subspace, self.moments, self.model.kernel)
+
+    def _coordinate_tests(self, column_sets: Sequence[Array], method: str) -> Sequence[Row]:
+        combinations, members = own_parts(self.subspace, column_sets)
+        statistics, df = self._normal_tests(self.moments.of(combinations), members)
+        if method == "robust":
+            pvalues = self._sandwich_tests(combinations, members)[:, 2]
+        else:
+            pvalues = chdtrc(df, statistics)
+        return list(zip(statistics.tolist(), df.tolist(), pvalues.tolist(), strict=True))

@@ -1,0 +1,1 @@
+"""Fits for more predictors than rows: structured errors and penalties."""

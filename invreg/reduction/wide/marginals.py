@@ -1,0 +1,206 @@
+"""Each predictor's own regression on the basis, from passes that form no p × p matrix."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.cautions import CollinearityWarning, warn
+from invreg.core.limits import check_cells
+from invreg.core.moments import Compressed, compress, group_sums, rounding_noise
+from invreg.core.rank import TOLERANCE, span
+from invreg.core.rows import Block, LocalRows, Rows
+from invreg.core.saving import saved
+from invreg.formula.errors import listing
+from invreg.formula.sample import LocalSample
+from invreg.reduction.common.base import Subspace, direction_signs
+from invreg.reduction.common.inverse_model import basis_columns
+from invreg.reduction.common.model import ReductionModel
+from invreg.reduction.first_moment.variates import complete_contrasts
+
+
+@saved("basis variates")
+@dataclass(frozen=True, eq=False)
+class BasisVariates:
+    """Functions of the response that span the centred basis, with weighted cross-products I."""
+
+    table: Array
+    """Codes × variates: their values in a row whose basis columns, if any, are at the origin."""
+    whitener: Array
+    """Basis columns × variates. It has no rows if the basis is the indicators of the codes."""
+
+    @property
+    def is_sliced(self) -> bool:
+        return not len(self.whitener)
+
+    def at(self, block: Block) -> Array:
+        """Return the variates of a block that was read less the origin."""
+        values: Array = self.table if block.codes is None else self.table[block.codes]
+        if self.is_sliced:
+            return values
+        variates: Array = values + block.values[:, -len(self.whitener) :] @ self.whitener
+        return variates
+
+
+@saved("marginals")
+@dataclass(frozen=True, eq=False)
+class Marginals:
+    """All that a model with uncorrelated errors needs of the rows."""
+
+    fitted: Compressed
+    """The moments of the rows, with each predictor replaced by its least-squares fit."""
+    strata: Array | None
+    variates: BasisVariates
+    cross: Array
+    """Variates × predictors: their cross-products, which are also the coefficients."""
+    residual_squares: Array
+
+    @property
+    def squares(self) -> Array:
+        """Each predictor's sum of squares within the strata."""
+        squares: Array = self.residual_squares + (self.cross * self.cross).sum(axis=0)
+        return squares
+
+    def beyond_rounding(self, squares: Array) -> Array:
+        """Whether each of the predictors' sums of squares is more than rounding error."""
+        noise = self.fitted.noise[: len(squares)] + TOLERANCE * np.sqrt(self.squares)
+        beyond: Array = np.sqrt(squares) > noise
+        return beyond
+
+    @property
+    def kept(self) -> Array:
+        """The positions of the predictors that vary."""
+        return np.flatnonzero(self.beyond_rounding(self.squares))
+
+    def inflated_weights(self, block: Block) -> Array:
+        """Return each row's weight over 1 - its leverage, which undoes its pull on its own fit."""
+        leverage = 1 / self.fitted.weights[0 if block.codes is None else block.codes]
+        if not self.variates.is_sliced:
+            leverage = leverage + (self.variates.at(block) ** 2).sum(axis=1)
+        weights = 1.0 if block.weights is None else block.weights
+        inflated: Array = weights / np.maximum(1 - weights * leverage, 1e-8)
+        return inflated
+
+    def residuals(self, block: Block) -> Array:
+        """Return the predictors' residuals in a block that was read less the origin."""
+        p = self.cross.shape[1]
+        values, means = block.values[:, :p], self.fitted.means[:, :p]
+        if not self.variates.is_sliced:
+            values -= self.variates.at(block) @ self.cross
+        values -= means if block.codes is None else means.take(block.codes, axis=0)
+        return values
+
+    def subspace(self, vectors: Array, eigenvalues: Array) -> Subspace:
+        """Make a subspace of vectors that have a row for each of the predictors that vary."""
+        p, fitted, kept = self.cross.shape[1], self.fitted, self.kept
+        total = fitted.total_root()[:, :p]
+        squares = self.residual_squares + (total * total).sum(axis=0)
+        scale = np.sqrt(squares / fitted.weights.sum())
+        whole = np.zeros((p, vectors.shape[1]))
+        whole[kept] = vectors
+        whole *= direction_signs(whole, scale)
+        return Subspace(eigenvalues, whole, kept, fitted.origin[:p], fitted.mean[:p], scale)
+
+
+def marginal_fits(model: ReductionModel) -> Marginals:
+    """Fit each predictor on the basis, and warn of those that are constant."""
+    rows, strata, p = model.rows_for("Fitting"), model.strata, len(model.predictor_names)
+    origin = rows.centre()
+    check_cells(
+        4 * p * (rows.n_groups + len(origin) - p),
+        f"The inverse curves of {p:,} predictors",
+        "Use fewer slices or a smaller basis.",
+    )
+    if len(origin) > p:
+        basis = compress(model.sample.rows(_basis_rows, "Fitting"), origin=origin[p:])
+        independent = span(basis.root, basis.noise)
+        variates = BasisVariates(-basis.means @ independent.whitener, independent.whitener)
+        fitted, cross, squares = _take_sums(rows, origin, p, variates)
+        fitted = replace(
+            fitted,
+            means=np.hstack([fitted.means, basis.means]),
+            root=np.hstack([independent.basis @ cross, basis.root]),
+            noise=np.append(fitted.noise, basis.noise),
+        )
+    else:
+        fitted, _, squares = _take_sums(rows, origin, p, None)
+        stratum = np.zeros(rows.n_groups, int) if strata is None else strata
+        contrasts = complete_contrasts(np.empty((rows.n_groups, 0)), fitted.weights, stratum)
+        variates = BasisVariates(contrasts, np.empty((0, contrasts.shape[1])))
+        cross = (contrasts.T * np.sqrt(fitted.weights)) @ fitted.between(strata)
+    _check_basis(model, len(cross))
+    explained = fitted.weights @ fitted.means[:, :p] ** 2 + (fitted.root[:, :p] ** 2).sum(axis=0)
+    marginals = Marginals(fitted, strata, variates, cross, np.maximum(squares - explained, 0))
+    if (marginals.residual_squares < 1e-5 * squares)[squares > fitted.noise[:p] ** 2].any():
+        # The subtraction has lost five digits or more, so the residuals are squared instead.
+        exact = rows.reduce(partial(_residual_squares, marginals=marginals), origin=origin)
+        marginals = replace(marginals, residual_squares=exact)
+    _check_predictors(model.predictor_names, marginals.kept)
+    return marginals
+
+
+def _basis_rows(sample: LocalSample) -> LocalRows:
+    if "groups" not in sample.sides:
+        return LocalRows(basis_columns(sample), weights=sample.weights)
+    (codes,) = sample.values("groups")
+    return LocalRows(basis_columns(sample), codes.values, len(codes.levels or ()), sample.weights)
+
+
+def _take_sums(
+    rows: Rows, origin: Array, p: int, variates: BasisVariates | None
+) -> tuple[Compressed, Array, Array]:
+    """Return the predictors' means, cross-products with the variates, and sums of squares."""
+    take = partial(_block_sums, p=p, n_groups=rows.n_groups, variates=variates)
+    with np.errstate(over="ignore", invalid="ignore"):
+        counts, weights, sums, cross, squares = rows.reduce(take, origin=origin)
+    noise = rounding_noise(rows.resolution[:p], rows.nobs, origin[:p], squares)
+    means = sums / weights[:, None]
+    return Compressed(origin, counts, weights, means, np.empty((0, p)), noise), cross, squares
+
+
+def _block_sums(
+    block: Block, p: int, n_groups: int, variates: BasisVariates | None
+) -> tuple[Array, ...]:
+    values, weights = block.values[:, :p], block.weights
+    codes = np.zeros(len(values), int) if block.codes is None else block.codes
+    basis = np.empty((len(values), 0)) if variates is None else variates.at(block)
+    return (
+        np.bincount(codes, minlength=n_groups),
+        np.bincount(codes, weights, minlength=n_groups).astype(float),
+        group_sums(values, block.codes, n_groups, weights),
+        (basis.T if weights is None else basis.T * weights) @ values,
+        _column_squares(values, weights),
+    )
+
+
+def _residual_squares(block: Block, marginals: Marginals) -> Array:
+    return _column_squares(marginals.residuals(block), block.weights)
+
+
+def _column_squares(values: Array, weights: Array | None) -> Array:
+    weighted = values if weights is None else values * weights[:, None]
+    squares: Array = np.einsum("ij,ij->j", weighted, values)
+    return squares
+
+
+def _check_basis(model: ReductionModel, rank: int) -> None:
+    if rank == 0:
+        raise model.constant_response()
+    if model.sample.nobs < (needed := rank + model.n_strata + 2):
+        raise ValueError(
+            f"There are too few rows: a basis of rank {rank:,} needs at least {needed:,}, and "
+            f"{model.sample.nobs:,} are usable. Use fewer slices or a smaller basis."
+        )
+
+
+def _check_predictors(names: list[str], kept: Array) -> None:
+    if not len(kept):
+        raise ValueError(f"Every predictor is constant: {listing(names)}. Use some that vary.")
+    if len(kept) < len(names):
+        aside = [names[at] for at in np.setdiff1d(np.arange(len(names)), kept)]
+        warn(
+            f"Set aside {listing(aside, 20)}: constant. Such a predictor gets zero in every "
+            "direction. Leave it out of the model to silence this.",
+            CollinearityWarning,
+        )

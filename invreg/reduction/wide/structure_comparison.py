@@ -1,0 +1,71 @@
+"""Likelihood-ratio tests and criteria for the errors' covariance structure."""
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import digamma, polygamma
+
+from invreg.core.chisquare import scaled_chi2
+from invreg.core.rank import span
+from invreg.reduction.common.canonical import canonical_analysis
+from invreg.reduction.common.classical import log_likelihoods
+from invreg.reduction.common.inverse_model import InverseModel
+from invreg.reduction.wide.error_structures import error_fits
+from invreg.reduction.wide.marginals import Marginals, marginal_fits
+from invreg.reduction.wide.results import given_dimension
+from invreg.reduction.wide.structured import check_inexact, check_unweighted, count_parameters
+
+STRUCTURES = ("isotropic", "diagonal", "unstructured")
+
+
+def compare_structures(model: InverseModel, d: int | None) -> Any:
+    """Fit each structure that the data allow, and test each against the next."""
+    check_unweighted(model, "Compare the structures without them.")
+    marginals, nobs = marginal_fits(model), model.sample.nobs
+    check_inexact(model, marginals, "diagonal")
+    p, q = len(marginals.kept), len(marginals.cross)
+    d = min(p, q) if d is None else given_dimension(d, 0, min(p, q))
+    llf = [next(islice(error_fits(marginals, s, nobs), d, None)).llf for s in STRUCTURES[:2]]
+    if _has_full_rank(model, marginals):
+        llf.append(log_likelihoods(*canonical_analysis(model, odds=True), nobs)[0][d])
+    names = pd.Index(STRUCTURES[: len(llf)], name="structure")
+    sizes = [count_parameters(marginals, name, d, model.n_strata) for name in names]
+    table = pd.DataFrame({"llf": llf, "n_parameters": sizes}, names)
+    table["aic"] = 2 * table["n_parameters"] - 2 * table["llf"]
+    table["bic"] = np.log(nobs) * table["n_parameters"] - 2 * table["llf"]
+    table["statistic"] = np.append(np.maximum(2 * np.diff(llf), 0), np.nan)
+    table["df"] = np.append(np.diff(sizes), np.nan)
+    df_resid = nobs - model.n_strata - d * (p + q - d) / p
+    table["pvalue"] = [
+        _pvalue(name, statistic / nobs, p, df_resid)
+        for name, statistic in table["statistic"].items()
+    ]
+    return table
+
+
+def _has_full_rank(model: InverseModel, marginals: Marginals) -> bool:
+    p, kept = len(model.predictor_names), marginals.kept
+    if model.is_wide or model.sample.nobs < len(kept) + len(marginals.cross) + model.n_strata:
+        return False
+    compressed = model.compressed
+    return span(compressed.total_root(model.strata)[:, :p], compressed.noise[:p]).rank == len(kept)
+
+
+def _pvalue(structure: str, log_ratio: float, p: int, df_resid: float) -> float:
+    """Refer a log ratio of determinants to its exact mean and variance under normal errors.
+
+    The plain chi-square would reject nearly always once p is not small beside the rows.
+    """
+    if np.isnan(log_ratio):
+        return np.nan
+    half = df_resid / 2
+    if structure == "isotropic":
+        mean = p * (digamma(p * half) - np.log(p) - digamma(half))
+        variance = p * polygamma(1, half) - p**2 * polygamma(1, p * half)
+    else:
+        halves = half - np.arange(1, p) / 2
+        mean = (digamma(half) - digamma(halves)).sum()
+        variance = (polygamma(1, halves) - polygamma(1, half)).sum()
+    return float(scaled_chi2(log_ratio, mean, variance / 2)[2])
