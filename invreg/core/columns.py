@@ -96,6 +96,8 @@ class Columns:
 
     def write(self, out: Array, rows: slice | Array, origin: Array | None = None) -> Array:
         """Fill `out` with some rows, less `origin`."""
+        if origin is not None and len(self.products) > 1 and len(out) >= 1024 and self._row_major:
+            return _subtract_in_runs(self.write(out, rows), origin)
         start = 0
         for product, width in zip(self.products, self.widths, strict=True):
             values = product[0].read(rows)
@@ -104,7 +106,10 @@ class Columns:
                 outer = np.multiply(piece.read(rows)[:, :, None], values[:, None, :], dtype=float)
                 values = outer.reshape(len(out), outer.shape[1] * outer.shape[2])
             stop = start + width
-            if origin is None:
+            if origin is None and width <= 4:
+                for at in range(width):  # numpy would step across these, a few numbers at a time
+                    out[:, start + at] = values[:, at]
+            elif origin is None:
                 out[:, start:stop] = values
             else:
                 np.subtract(values, origin[start:stop], out=out[:, start:stop])
@@ -122,3 +127,12 @@ class Columns:
         nrows = self.nobs if rows is None else len(rows)
         check_cells(nrows * self.width, "The whole design matrix", "Use fewer rows or columns.")
         return self.write(self.empty(nrows), slice(None) if rows is None else rows)
+
+
+def _subtract_in_runs(block: Array, origin: Array) -> Array:
+    """Subtract in place from a row-major block, 64 rows at a step, which halves numpy's time."""
+    whole = len(block) // 64 * 64 if block.flags.c_contiguous else 0
+    runs = block[:whole].reshape(-1, 64 * len(origin))
+    runs -= np.tile(origin, 64)
+    block[whole:] -= origin
+    return block

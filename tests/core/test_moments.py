@@ -70,3 +70,12 @@ def test_checksum_notices_an_edit_and_a_swap(dtype, gap):
     edited[39_999, 1] += 1
     swapped[[5, 6]] = swapped[[6, 5]]
     assert len({checksum(v)[0] for v in (values, values.copy(), edited, swapped, -values)}) == 4
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_blocks_of_joined_columns_equal_the_matrix(order):
+    values = np.random.default_rng(0).normal(size=(2100, 12))
+    parts = [Columns.of(np.array(values[:, :9], order=order)), Columns.of(values[:, 9:])]
+    rows = LocalRows(Columns.join(parts))
+    blocks = [block.values.copy() for block in rows.blocks(values[0], size=1100)]
+    assert_allclose(np.vstack(blocks), values - values[0], rtol=0, atol=0)
