@@ -82,6 +82,10 @@ class Survey:
     factors: list[tuple[Factor, Variable | None, bool]]
     """Each with the levels that occur, and whether it asks for a contrast."""
 
+    def __sizeof__(self) -> int:
+        """Dask reads this to know when a worker should spill its finished surveys to disk."""
+        return 8 * self.counts[0] * (len(self.held.variables) + (self.held.weights is not None))
+
 
 def _survey(
     reader: Reader, held: list[str], expressions: list[Expression], partition: Any
