@@ -2,6 +2,7 @@
 
 import tempfile
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -11,6 +12,10 @@ from invreg import InverseRegression, SlicedInverseRegression
 from tests.benchmarks.harness import Case
 
 FILES, ROWS, PREDICTORS = 200, 250_000, 20
+
+
+# Each call has a key of its own, so the cluster cannot answer from the call before.
+count_rows = dask.delayed(len, pure=False)
 
 
 def write_files(folder):
@@ -30,7 +35,7 @@ def cases():
     ):
         write_files(folder)
         frame, shape = dd.read_parquet(folder), f"{FILES * ROWS:,} × {PREDICTORS}"
-        read = ("reading the files", lambda: frame.map_partitions(lambda part: part[:1]).compute())
+        read = ("reading the files", lambda: dask.compute(*map(count_rows, frame.to_delayed())))
 
         def sir():
             return SlicedInverseRegression.from_formula("y ~ .", frame).fit()
