@@ -24,6 +24,7 @@ from invreg.formula.errors import FormulaError
 from invreg.formula.expression import Expression
 from invreg.formula.factor import Factor, learn_factor, settle_levels
 from invreg.formula.labels import Labels, label_rows, no_rows
+from invreg.formula.namespace import BASES
 from invreg.formula.sample import (
     COMPACT,
     Design,
@@ -40,6 +41,11 @@ from invreg.formula.variables import Variable, concatenate
 
 HELD = ("response", "basis", "groups", COMPACT)
 """The sides whose columns the driver holds."""
+
+_BY_ROW = (
+    "On Dask such a term must work row by row. Compute it as a column of the frame, or give its "
+    "constants: I(x - 2.5), poly(x, 2, raw=True), or bs() with its knots and bounds."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +99,10 @@ def _survey(
     sample = reader.select(partition)
     factors = []
     for expression in expressions if sample.nobs else ():
-        factor, value, contrast = sample.learn_factor(expression)
+        factor, value, contrast = _learn_in_partition(sample, expression)
         if factor.state:
             half = sample.take(np.arange((sample.nobs + 1) // 2))
-            _check_by_row([factor, half.learn_factor(expression)[0]])
+            _check_by_row([factor, _learn_in_partition(half, expression)[0]])
         if value is not None and value.levels is not None:
             value = replace(value, values=np.unique(value.values))
             if len(value.values) > MAX_LEVELS:
@@ -109,15 +115,23 @@ def _survey(
     return Survey(counts, reader.fingerprint(sample), extract, factors)
 
 
+def _learn_in_partition(
+    sample: LocalSample, expression: Expression
+) -> tuple[Factor, Variable | None, Any]:
+    try:
+        return sample.learn_factor(expression)
+    except FormulaError as error:
+        if expression.function not in BASES:
+            raise
+        # A basis that learns from its rows can fail merely because a partition has few.
+        raise FormulaError(f"In one partition: {error} {_BY_ROW}") from error
+
+
 def _check_by_row(versions: Sequence[Factor]) -> None:
     """Refuse a factor whose value in a row depends on which other rows it was evaluated with."""
     states = {_flatten(factor.state) for factor in versions}
     if len(states) > 1 or any(factor.digest is not None for factor in versions):
-        raise FormulaError(
-            f"'{versions[0].expression.name}' depends on whole columns, and on Dask such a term "
-            "must work row by row. Compute it as a column of the frame, or give its constants: "
-            "I(x - 2.5), poly(x, 2, raw=True), or bs() with its knots and bounds."
-        )
+        raise FormulaError(f"'{versions[0].expression.name}' depends on whole columns. {_BY_ROW}")
 
 
 def _flatten(state: Any) -> str:
