@@ -54,8 +54,12 @@ def test_imports_point_backwards(path):
     )
 
 
-def test_importing_loads_nothing_heavy():
-    code = "import sys, invreg; print(*sys.modules)"
+def test_importing_and_the_ares_page_load_nothing_heavy():
+    code = (
+        "import sys, invreg; seo = invreg.datasets.load_seo(); "
+        "model = invreg.PartialLinearAV(seo.y, seo.x1, z=seo.z, partition=4, added=seo.w); "
+        "model.fit().ares_path().to_html(); print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=PACKAGE.parent, text=True)
     heavy = {
         "matplotlib",

@@ -1,4 +1,4 @@
-"""The package's warnings, and the one error that a caller may want to tell apart."""
+"""The package's warnings, and the errors that a caller may want to tell apart."""
 
 import sys
 import warnings
@@ -20,6 +20,10 @@ class CollinearityWarning(UserWarning):
 
 class ExactFitError(ValueError):
     """The response and a combination of the predictors are related with no error."""
+
+
+class NotAvailable(ValueError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr` and tab completion pass over a refusal."""
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -9,9 +9,7 @@ from string import Template
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
-from invreg.graphics.canvas import point_style, thin
 from invreg.graphics.scene import (
     CURVE_COLOR,
     KEY_LAMBDAS,
@@ -21,6 +19,7 @@ from invreg.graphics.scene import (
     Scene,
     limits,
 )
+from invreg.graphics.thinning import point_style, thin
 
 # A coordinate takes five bytes in each of 21 frames, so these keep a page under 300 kB.
 _MAX_POINTS, _MAX_SUBSETS, _MAX_LETTERS, _GRID = 1000, 256, 120, 9999
@@ -93,8 +92,10 @@ def _tracks(marks: Floats) -> list[list[list[int]]]:
 
 
 def _ticks(low: float, high: float) -> list[tuple[float, str]]:
-    values = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high))
-    step = values[1] - values[0]
+    """Return at most eight round values in a range, with their labels."""
+    steps = 10.0 ** np.floor(np.log10((high - low) / 7)) * np.array([1, 2, 5, 10])
+    step = steps[np.argmax(7 * steps >= high - low)]
+    values = step * np.arange(np.floor(low / step), np.ceil(high / step) + 1)
     digits = int(np.log10(abs(values).max() / step)) + 3
     return [
         (value, f"{0 if abs(value) < step / 2 else value:.{max(digits, 6)}g}".replace("-", "−"))

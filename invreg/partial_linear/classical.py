@@ -180,8 +180,8 @@ class ResidualPath(MovingFit):
         return pd.DataFrame({"lambda": self.lambdas.repeat(self.nobs), "row": rows, **columns})
 
     def _scene(self, **options: Any) -> Scene:
-        from invreg.graphics.canvas import thin
         from invreg.graphics.scene import Frame, Scene
+        from invreg.graphics.thinning import thin
 
         if options:
             raise TypeError(f"{next(iter(options))!r} is an option for pictures of a curve only.")

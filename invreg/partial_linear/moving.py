@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from invreg.graphics.figures.windows import SliderWindow
     from invreg.graphics.scene import Scene
-    from invreg.graphics.windows import SliderWindow
 
 _TITLE_LETTERS = 26
 
@@ -120,7 +120,7 @@ class MovingFit(ABC):
         >>> res = invreg.PartialLinearAV.from_formula("y ~ x1 + partition(z, 7)", seo).fit()
         >>> fig = res.ares_path(added="w").plot(rescale=True, alpha=None)
         """
-        from invreg.graphics.frames import plot_frames
+        from invreg.graphics.figures.frames import plot_frames
 
         return plot_frames(self._scene(**options), check_lambdas(lambdas).tolist(), fig)
 
@@ -149,7 +149,7 @@ class MovingFit(ABC):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     movie.save(pathlib.Path(folder, "ares.gif"), writer="pillow")
         """
-        from invreg.graphics.frames import animate
+        from invreg.graphics.figures.frames import animate
 
         return animate(self._scene(**options), self.lambdas.tolist(), ax)
 
@@ -180,7 +180,7 @@ class MovingFit(ABC):
         >>> window = res.ares_path(added="w").interact(block=False)
         >>> window.slider.set_val(0.6)
         """
-        from invreg.graphics.windows import SliderWindow, open_window
+        from invreg.graphics.figures.windows import SliderWindow, open_window
 
         window = SliderWindow(self._scene(**options), fig)
         if fig is None:
@@ -220,11 +220,9 @@ class MovingFit(ABC):
         Path(file).write_text(page, encoding="utf-8")
         return None
 
-    def _repr_html_(self) -> str | None:
-        try:
-            from invreg.graphics.page import embed_page
-        except ImportError:
-            return None
+    def _repr_html_(self) -> str:
+        from invreg.graphics.page import embed_page
+
         return embed_page(self._scene())
 
     def __repr__(self) -> str:

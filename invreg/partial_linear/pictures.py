@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from invreg.graphics.figures.windows import PartitionEditor
     from invreg.graphics.scene import Scene
-    from invreg.graphics.windows import PartitionEditor
     from invreg.partial_linear.results import PartialLinearAVResults
 
 _MOST_PARTITIONS = 100
@@ -71,7 +71,7 @@ class Pictures(Inference):
         >>> res = invreg.PartialLinearAV.from_formula("y ~ x1 + x2 + partition(z, 7)", seo).fit()
         >>> fig = res.plot(lines=True, residuals=True)
         """
-        from invreg.graphics.frames import plot_still
+        from invreg.graphics.figures.frames import plot_still
 
         return plot_still(self._scene(alpha=alpha, lines=lines, residuals=residuals), ax)
 
@@ -98,7 +98,7 @@ class Pictures(Inference):
         >>> len(res.plot_comparison().axes)
         4
         """
-        from invreg.graphics.frames import plot_stills
+        from invreg.graphics.figures.frames import plot_stills
 
         ours = self._scene("Locally linear plot", residuals=True)
         return plot_stills([*classical_scenes(self.model.sample, self._fit), ours], fig)
@@ -133,7 +133,7 @@ class Pictures(Inference):
         >>> res.edit_partition(block=False).breaks
         [25.0, 45.0]
         """
-        from invreg.graphics.windows import PartitionEditor, open_window
+        from invreg.graphics.figures.windows import PartitionEditor, open_window
 
         def stage(results: Any) -> Scene:
             count = len(results.breaks) + 1
@@ -198,7 +198,7 @@ class Pictures(Inference):
             results, name = self._refit(partition, caller), describe(partition, self.nobs)
             fits[f"{name} ({len(fits) + 1})" if name in fits else name] = results
         if plot:
-            from invreg.graphics.frames import plot_overlay
+            from invreg.graphics.figures.frames import plot_overlay
 
             curves = {name: fit._scene(alpha=None).frame(1.0) for name, fit in fits.items()}
             plot_overlay(self._scene(), curves, ax)

@@ -30,8 +30,8 @@ def curve_scene(
     rescale: bool = False,
 ) -> Scene:
     """Stage the levels, with the linear terms at their means, between the two fits."""
-    from invreg.graphics.canvas import thin
     from invreg.graphics.scene import Frame, Scene
+    from invreg.graphics.thinning import thin
 
     start, end = estimates.start, estimates.end
     subsets, centers = end.lines.subsets, end.lines.centers
@@ -71,15 +71,15 @@ def curve_scene(
 
 
 def rows_to_draw(sample: Sample) -> LocalSample:
-    from invreg.graphics.canvas import MAX_POINTS
+    from invreg.graphics.thinning import MAX_POINTS
 
     return sample.thin(MAX_POINTS, "Drawing the rows")
 
 
 def classical_scenes(sample: Sample, fit: LocalFit) -> list[Scene]:
     """Stage the residual, added-variable and partial-residual plots of the fit linear in z."""
-    from invreg.graphics.canvas import thin
     from invreg.graphics.scene import Frame, Scene
+    from invreg.graphics.thinning import thin
 
     straight = fit.straightened()
     line, length = straight.lines, np.sqrt(straight.lines.spreads[0])

@@ -2,7 +2,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from invreg.graphics.canvas import get_axes, get_panels, literal, thin
+from invreg.graphics.figures.canvas import get_axes, get_panels, literal
+from invreg.graphics.thinning import thin
 
 
 def test_given_axes_come_back_with_the_whole_figure():

@@ -62,7 +62,7 @@ def test_dragging_a_line_past_another_refits(res):
 
 
 def test_a_slow_fit_waits_until_the_line_is_let_go(res, monkeypatch):
-    monkeypatch.setattr("invreg.graphics.windows._LIVE_REFIT_SECONDS", 0)
+    monkeypatch.setattr("invreg.graphics.figures.windows._LIVE_REFIT_SECONDS", 0)
     editor = res.edit_partition()
     mouse(editor.ax, PRESS, 2)
     for x in (2.5, 3):

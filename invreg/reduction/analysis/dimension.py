@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from invreg.core.arrays import Array
+from invreg.core.cautions import NotAvailable
 from invreg.core.resampling import Seed, as_generator, check_count
 from invreg.reduction.analysis.ladle import ladle_dimension
 from invreg.reduction.analysis.permutation import Trailing, permutation_pvalue
@@ -85,7 +86,7 @@ class DimensionInference(Reduction):
 
     def _refuse_weights(self, what: str) -> None:
         if self.model.sample.weighted:
-            raise ValueError(
+            raise NotAvailable(
                 f"{what} is not valid with unequal weights. Use the default test, 'robust'."
             )
 

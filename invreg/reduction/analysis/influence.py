@@ -89,7 +89,7 @@ class Influence:
         >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
         >>> fig = res.get_influence(d=1).plot()
         """
-        from invreg.graphics.reduction import draw_influence
+        from invreg.graphics.figures.reduction import draw_influence
 
         return draw_influence(self._distance, self._index, ax)
 

@@ -76,7 +76,7 @@ class Linearity(Reduction):
         >>> res.plot_linearity("S").axes[0].get_ylabel()
         'Residual of S'
         """
-        from invreg.graphics.reduction import Curve, Panel, Variable, draw_panels
+        from invreg.graphics.figures.reduction import Curve, Panel, Variable, draw_panels
 
         moments, carriers, found = self._curvature
         names, kept, p, note = moments.names, moments.kept.tolist(), len(moments.names), ""

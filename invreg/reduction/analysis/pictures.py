@@ -22,7 +22,7 @@ from invreg.reduction.common.variables import (
 )
 
 if TYPE_CHECKING:
-    from invreg.graphics.reduction import Curve, Variable
+    from invreg.graphics.figures.reduction import Curve, Variable
 
 _MOST_DIRECTIONS, _MOST_CURVES, _MOST_IN_MATRIX = 3, 12, 5
 _CURVE_POINTS = 4000
@@ -64,7 +64,7 @@ class Pictures(Reduction):
         >>> res.plot().axes[0].get_ylabel()
         'M'
         """
-        from invreg.graphics.reduction import Panel, Variable, draw_panels
+        from invreg.graphics.figures.reduction import Panel, Variable, draw_panels
 
         sample = self._drawn_rows("plot")
         y = _response(sample, response)
@@ -117,7 +117,7 @@ class Pictures(Reduction):
         >>> [ax.get_ylabel() for ax in res.plot_inverse().axes]
         ['L', 'W', 'S']
         """
-        from invreg.graphics.reduction import Panel, draw_panels
+        from invreg.graphics.figures.reduction import Panel, draw_panels
 
         sample = self._drawn_rows("plot_inverse")
         y = _response(sample, response)
@@ -160,7 +160,7 @@ class Pictures(Reduction):
         >>> len(res.plot_scatter_matrix(["S"]).axes)
         4
         """
-        from invreg.graphics.reduction import draw_scatter_matrix
+        from invreg.graphics.figures.reduction import draw_scatter_matrix
 
         sample = self._drawn_rows("plot_scatter_matrix")
         chosen, note = self._choose(predictors, _MOST_IN_MATRIX, 11)
@@ -186,7 +186,7 @@ class Pictures(Reduction):
         >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
         >>> fig = res.plot_eigenvalues()
         """
-        from invreg.graphics.reduction import draw_eigenvalues
+        from invreg.graphics.figures.reduction import draw_eigenvalues
 
         return draw_eigenvalues(self.eigenvalues, self.dimension, ax)
 
@@ -210,7 +210,7 @@ class Pictures(Reduction):
         return largest.tolist(), note
 
     def _predictors(self, sample: LocalSample, chosen: list[int]) -> list["Variable"]:
-        from invreg.graphics.reduction import Variable
+        from invreg.graphics.figures.reduction import Variable
 
         values = LocalRows(sample.columns("predictors")).stack(lambda b: b.values[:, chosen])
         return [
@@ -221,7 +221,7 @@ class Pictures(Reduction):
     def _inverse_curves(
         self, sample: LocalSample, y: "Variable", chosen: list[int], shown: list["Variable"]
     ) -> list["Curve"]:
-        from invreg.graphics.reduction import Curve
+        from invreg.graphics.figures.reduction import Curve
 
         # Even quantiles follow the data, and even steps reach into its tails.
         steps = np.round((y.values - y.values.min()) / (np.ptp(y.values) or 1) * _CURVE_POINTS)
@@ -264,7 +264,7 @@ class Pictures(Reduction):
 
 
 def _groups(sample: LocalSample) -> "Variable | None":
-    from invreg.graphics.reduction import Variable
+    from invreg.graphics.figures.reduction import Variable
 
     if "groups" not in sample.sides:
         return None
@@ -273,7 +273,7 @@ def _groups(sample: LocalSample) -> "Variable | None":
 
 
 def _response(sample: LocalSample, name: str | None) -> "Variable":
-    from invreg.graphics.reduction import Variable
+    from invreg.graphics.figures.reduction import Variable
 
     columns = response_columns(sample)
     names = [own for own, _ in columns]

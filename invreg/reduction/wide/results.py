@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn
 
+from invreg.core.cautions import NotAvailable
 from invreg.formula.transform import whole_number
 from invreg.reduction.analysis.results import ReductionResults
 
@@ -16,10 +17,6 @@ def given_dimension(d: Any, least: int, most: int) -> int:
             f"{error} The rank of the basis (the slices less one) and the number of predictors "
             "both limit it."
         ) from None
-
-
-class NotAvailable(ValueError, AttributeError):
-    """Also an `AttributeError`, so that `hasattr` and tab completion pass over a refusal."""
 
 
 def refused(name: str, reason: str) -> Callable[..., NoReturn]:

@@ -16,9 +16,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.widgets import Slider
 
-from invreg.graphics.canvas import get_axes, get_panels, literal
-from invreg.graphics.frames import freeze_layout
-from invreg.graphics.scene import CURVE_COLOR, KEY_LAMBDAS, Floats, Marks, Scene, limits
+from invreg.graphics.figures.canvas import get_axes, get_panels, literal
+from invreg.graphics.figures.frames import freeze_layout
+from invreg.graphics.figures.marks import Marks
+from invreg.graphics.scene import CURVE_COLOR, KEY_LAMBDAS, Floats, Scene, limits
 
 _REACH_IN_POINTS = 5
 _LIVE_REFIT_SECONDS = 0.25

@@ -1,77 +1,12 @@
-"""What all the pictures share: a place to draw, literal labels, and fewer points."""
+"""Choosing and sizing the points of a picture of many rows."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import Any, Literal
-
-import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
 MAX_POINTS = 5000
-MAX_PANELS = 144
 _PIXEL_BITS = 20
-
-Sharing = bool | Literal["row", "col"]
-
-
-def get_axes(
-    ax: Axes | None = None, size: tuple[float, float] | None = None
-) -> tuple[Figure, Axes]:
-    """Return `ax` with its figure, or a new figure of `size` inches with its one axes."""
-    if ax is None:
-        return plt.subplots(figsize=size, layout="constrained")
-    if not isinstance(ax, Axes):
-        raise TypeError(
-            f"ax must be one matplotlib Axes, not {type(ax).__name__}. "
-            "Make one with `fig, ax = plt.subplots()`."
-        )
-    # Axes in a subfigure reach the whole figure one step further up.
-    return ax.figure.figure, ax
-
-
-def get_panels(
-    fig: Figure | None,
-    count: int,
-    columns: int | None = None,
-    *,
-    size: tuple[float, float] = (3.0, 2.7),
-    sharex: Sharing = False,
-    sharey: Sharing = False,
-) -> tuple[Figure, list[Axes]]:
-    """Return `fig`, or a new figure, with `count` new panels in reading order.
-
-    `size` is that of one panel of a new figure, in inches. Up to four panels stand in one row
-    unless `columns` says otherwise.
-    """
-    if not 1 <= count <= MAX_PANELS:
-        raise ValueError(
-            f"This picture would have {count:,} panels. Ask for between 1 and {MAX_PANELS}."
-        )
-    if columns is None:
-        columns = count if count <= 4 else int(np.ceil(np.sqrt(count)))
-    rows = -(-count // columns)
-    if fig is None:
-        fig = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
-    elif not hasattr(fig, "add_subplot"):
-        raise TypeError(
-            f"fig must be a matplotlib Figure, not {type(fig).__name__}. "
-            "Make one with `plt.figure()`."
-        )
-    panels = list(fig.subplots(rows, columns, sharex=sharex, sharey=sharey, squeeze=False).flat)
-    for spare in range(count, len(panels)):
-        panels[spare].remove()
-        panels[spare - columns].xaxis.set_tick_params(labelbottom=True)
-    return fig, panels[:count]
-
-
-def literal(text: object) -> str:
-    """Return a label that matplotlib shows as it is written."""
-    label = str(text).replace("$", r"\$")
-    # A legend leaves out a label that starts with an underscore.
-    return "\N{ZERO WIDTH SPACE}" + label if label.startswith("_") else label
 
 
 def point_style(count: int) -> dict[str, Any]:
@@ -114,13 +49,6 @@ def thin(*columns: ArrayLike, limit: int = MAX_POINTS) -> NDArray[np.intp]:
     wanted = np.concatenate([extremes, loners, sample])
     chosen = wanted[np.sort(np.unique(keys[wanted], return_index=True)[1])[:limit]]
     return np.asarray(chosen[np.argsort(keys[chosen])], dtype=np.intp)
-
-
-def note_thinning(ax: Axes, shown: int, total: int) -> None:
-    """Say in a corner of `ax` how many points are drawn, if that is not all of them."""
-    if shown < total:
-        note = f"{shown:,} of {total:,} points"
-        ax.text(0.99, 0.01, note, transform=ax.transAxes, ha="right", va="bottom", size=7, c="0.35")
 
 
 def _pixels(column: NDArray[np.float64]) -> NDArray[np.intp]:

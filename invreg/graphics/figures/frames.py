@@ -9,8 +9,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from invreg.graphics.canvas import get_axes, get_panels, literal
-from invreg.graphics.scene import Frame, Marks, Scene, limits
+from invreg.graphics.figures.canvas import get_axes, get_panels, literal
+from invreg.graphics.figures.marks import Marks
+from invreg.graphics.scene import Frame, Scene, limits
 
 _MILLISECONDS = 4000
 

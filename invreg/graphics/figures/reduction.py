@@ -15,7 +15,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from invreg.graphics.canvas import get_axes, get_panels, literal, note_thinning, point_style, thin
+from invreg.graphics.figures.canvas import get_axes, get_panels, literal, note_thinning
+from invreg.graphics.thinning import point_style, thin
 
 Array = NDArray[np.float64]
 

@@ -1,0 +1,5 @@
+"""The pictures that matplotlib draws."""
+
+from invreg.core.extras import require
+
+require("matplotlib", "plot")
