@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import invreg
+from invreg.core.arguments import is_integer
 from invreg.core.cautions import ExactFitError
 from invreg.core.columns import Columns
 from invreg.core.extras import require
@@ -156,7 +157,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
 
 def _is_count(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
+    return is_integer(value) and int(value) > 0
 
 
 def _holds_classes(y: Any, least: int = 1) -> bool:

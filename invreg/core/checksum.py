@@ -31,14 +31,21 @@ def checksum(values: Array) -> tuple[bytes, bool]:
     return b"".join(digest), finite
 
 
+def scramble(keys: Array, rounds: int = 2) -> Array:
+    """Map 64-bit integers, in place and one to one, on to integers that look random."""
+    for _ in range(rounds):
+        keys *= np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(32)
+    return keys
+
+
 def unordered_checksum(columns: Sequence[Array], nrows: int) -> int:
     """Hash each row across the columns, and add up the hashes."""
-    hashes, shifted = np.ones(nrows, dtype=np.uint64), np.empty(nrows, dtype=np.uint64)
+    hashes = np.ones(nrows, dtype=np.uint64)
     for column in columns:
         hashes += column.view(f"u{column.itemsize}")
-        hashes ^= np.right_shift(hashes, np.uint64(32), out=shifted)
-        hashes *= np.uint64(0x9E3779B97F4A7C15)
-    return int((hashes ^ (hashes >> np.uint64(32))).sum())
+        scramble(hashes, rounds=1)
+    return int(scramble(hashes).sum())
 
 
 @dataclass(frozen=True, eq=False)

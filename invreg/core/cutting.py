@@ -117,7 +117,7 @@ class Slicer:
         """Cut the first variable into `counts[0]` slices, each of those by the second, and on."""
         slicer = Slicer(((find_breaks(variables[0], counts[0], slicing),),))
         for values, count in zip(variables[1:], counts[1:], strict=True):
-            parts = _members(slicer.codes(variables), slicer.n_slices)
+            parts = group_members(slicer.codes(variables), slicer.n_slices)
             breaks = tuple(find_breaks(values[part], count, slicing) for part in parts)
             slicer = Slicer((*slicer.breaks, breaks))
         return slicer
@@ -138,7 +138,7 @@ class Slicer:
         """Number the slice of each row."""
         codes = assign(variables[0], self.breaks[0][0])
         for values, level in zip(variables[1:], self.breaks[1:], strict=False):
-            parts, first = _members(codes, len(level)), 0
+            parts, first = group_members(codes, len(level)), 0
             codes = np.empty(len(codes), dtype=np.int32)
             for part, breaks in zip(parts, level, strict=True):
                 codes[part] = assign(values[part], breaks).astype(np.int32) + first
@@ -146,6 +146,7 @@ class Slicer:
         return codes
 
 
-def _members(codes: Array, n_groups: int) -> list[Array]:
+def group_members(codes: Array, n_groups: int = 0) -> list[Array]:
+    """Return the positions of each group's rows."""
     stops = np.bincount(codes, minlength=n_groups).cumsum()
     return np.split(np.argsort(codes, kind="stable"), stops[:-1])

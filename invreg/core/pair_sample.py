@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from invreg.core.arrays import Array
+from invreg.core.checksum import scramble
 
 SIZE = 2_000
 
@@ -62,7 +63,4 @@ class PairSample:
 def _priorities(lengths: Array) -> Array:
     """Each length over a uniform number, made by scrambling its leading digits."""
     digits = np.floor(np.log(lengths + 1e-300) * 2**18).astype(np.int64).view(np.uint64)
-    for _ in range(2):
-        digits *= np.uint64(0x9E3779B97F4A7C15)
-        digits ^= digits >> np.uint64(32)
-    return np.asarray(lengths * 2.0**64 / (digits + 1.0))
+    return np.asarray(lengths * 2.0**64 / (scramble(digits) + 1.0))

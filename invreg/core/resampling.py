@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from importlib.util import find_spec
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from invreg.core.arguments import is_integer
 from invreg.core.extras import require
 
 Seed: TypeAlias = "int | np.random.SeedSequence | np.random.Generator | None"
@@ -99,7 +99,7 @@ def resampled_pvalue(observed: ArrayLike, resampled: NDArray[np.float64]) -> NDA
 
 
 def check_count(n_resamples: object) -> None:
-    if isinstance(n_resamples, bool) or not isinstance(n_resamples, Integral):
+    if not is_integer(n_resamples):
         raise TypeError(f"n_resamples must be a whole number such as 999, not {n_resamples!r}.")
     if not 1 <= int(n_resamples) <= MAX_RESAMPLES:
         raise ValueError(

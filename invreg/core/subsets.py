@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from invreg.core.arguments import is_integer
 from invreg.core.arrays import Array
 from invreg.core.cutting import assign, find_breaks, midway
 from invreg.core.saving import saved
@@ -88,9 +89,7 @@ class CutRule:
                 "partition takes one way of cutting: a number of subsets (with its method), "
                 "breaks= or labels=. Leave the others out."
             )
-        if n_subsets is not None and (
-            isinstance(n_subsets, bool) or not isinstance(n_subsets, Integral) or int(n_subsets) < 1
-        ):
+        if n_subsets is not None and (not is_integer(n_subsets) or int(n_subsets) < 1):
             shown = repr(n_subsets) if np.ndim(n_subsets) == 0 else "several values"
             raise ValueError(
                 f"partition needs a whole number of subsets, 1 or more, and got {shown}. "

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from numbers import Integral
-
 import numpy as np
 import pandas as pd
+
+from invreg.core.arguments import is_integer
 
 _MAX_SHELLS = 100_000_000
 
@@ -37,7 +37,7 @@ def simulate_mussels(n: int = 201, rng: int | np.random.Generator | None = None)
     >>> shells.shape, list(shells)
     ((201, 4), ['L', 'W', 'S', 'M'])
     """
-    if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= _MAX_SHELLS:
+    if not is_integer(n) or not 1 <= n <= _MAX_SHELLS:
         raise ValueError(
             f"n is the number of shells: give a whole number from 1 to {_MAX_SHELLS:,}, not {n!r}."
         )

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from invreg.core.checksum import scramble
+
 MAX_POINTS = 5000
 _PIXEL_BITS = 20
 
@@ -36,7 +38,7 @@ def thin(*columns: ArrayLike, limit: int = MAX_POINTS) -> NDArray[np.intp]:
     ends = []
     for column in values:
         pixels = _pixels(column)
-        keys = _scramble(keys + pixels.astype(np.uint64))
+        keys = scramble(keys + pixels.astype(np.uint64) + np.uint64(1))
         if use_cells:
             cells = cells * side + (pixels * side >> _PIXEL_BITS)
         ends += [np.flatnonzero(pixels == end) for end in (pixels.min(), pixels.max())]
@@ -57,15 +59,6 @@ def _pixels(column: NDArray[np.float64]) -> NDArray[np.intp]:
     low, high = np.fmin.reduce(column), np.fmax.reduce(column)
     steps = (2**_PIXEL_BITS - 1) / (high - low) if high > low else 0.0
     return np.asarray(np.fmax((column - low) * steps + 0.5, 0), dtype=np.intp)
-
-
-def _scramble(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Map integers one to one on to integers that look random."""
-    keys += np.uint64(1)
-    for _ in range(2):
-        keys *= np.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> np.uint64(32)
-    return keys
 
 
 def _lowest_distinct(keys: NDArray[np.uint64], limit: int) -> NDArray[np.intp]:

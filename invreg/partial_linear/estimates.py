@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Real
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
 from invreg.core.rows import Block, Rows
 from invreg.core.saving import saved
@@ -69,10 +69,7 @@ class Estimates:
 
     def critical_value(self, fit: LocalFit, alpha: float) -> float:
         """How many standard errors a 1 − `alpha` interval reaches to each side."""
-        if not isinstance(alpha, Real) or not 0 < alpha < 1:
-            raise ValueError(
-                f"alpha must lie between 0 and 1, such as 0.05 for 95% intervals, not {alpha!r}."
-            )
+        check_alpha(alpha)
         return -float(stdtrit(fit.df_resid, alpha / 2) if self.use_t else ndtri(alpha / 2))
 
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
+from invreg.core.arguments import is_integer
 from invreg.core.saving import saved
 from invreg.formula.dask_passes import is_dask
 from invreg.formula.design import Side, Term
@@ -170,7 +170,7 @@ def _check_columns(columns: Any, sample: Sample) -> list[list[int]]:
     each = columns if np.iterable(columns) else []
     listed: list[list[Any]] = [list(own) if np.iterable(own) else [None] for own in each]
     positions = [at for own in listed for at in own]
-    valid = all(isinstance(at, Integral) and not isinstance(at, bool) for at in positions)
+    valid = all(is_integer(at) for at in positions)
     if len(listed) != p or not positions or not valid or not set(positions) <= set(range(q)):
         raise ValueError(
             f"columns must hold a list for each of the {p:,} predictors, with the positions (from "

@@ -1,13 +1,13 @@
 """Tests of dimension, and the choice of one, on any reduction's results."""
 
 from collections.abc import Callable, Iterator, Sequence
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
 from invreg.core.cautions import NotAvailable
 from invreg.core.resampling import Seed, as_generator, check_count
@@ -25,11 +25,6 @@ _LADLE_RESAMPLES = 200
 def check_method(method: object, known: Sequence[str]) -> None:
     if not isinstance(method, str) or method not in known:
         raise ValueError(f"method must be one of {', '.join(map(repr, known))}, not {method!r}.")
-
-
-def check_alpha(alpha: Any) -> None:
-    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
-        raise ValueError(f"alpha must be a level between 0 and 1, such as 0.05, not {alpha!r}.")
 
 
 def check_resolution(n_resamples: int, alpha: float, tails: int) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from invreg.core.arrays import Array
 from invreg.core.classifying import Classifier, fit_classifier
+from invreg.core.cutting import group_members
 from invreg.core.limits import check_cells
 from invreg.core.rows import block_size
 from invreg.core.saving import saved
@@ -203,5 +204,4 @@ def _members(sample: LocalSample) -> dict[int, Array]:
     codes = group_codes(sample)
     if codes is None:
         return {0: np.arange(sample.nobs)}
-    runs = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
-    return {group: rows for group, rows in enumerate(runs) if len(rows)}
+    return {group: rows for group, rows in enumerate(group_members(codes)) if len(rows)}

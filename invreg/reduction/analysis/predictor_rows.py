@@ -21,7 +21,6 @@ class Predictors:
     names: list[str]
     kept: Array
     origin: Array
-    group_weights: Array
     group_means: Array
     """Of every column, relative to `origin`."""
     whitener: Array
@@ -51,7 +50,6 @@ def read_predictors(model: ReductionModel, purpose: str) -> tuple[Rows, Predicto
             [names[at] for at in kept],
             kept,
             moments.origin,
-            moments.weights,
             moments.means,
             columns.whitener * root_n,
             (moments.origin + moments.mean)[kept],

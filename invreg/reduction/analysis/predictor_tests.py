@@ -6,9 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
+from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
 from invreg.formula.design import Term
-from invreg.reduction.analysis.dimension import DimensionInference, Row, check_alpha, check_method
+from invreg.reduction.analysis.dimension import DimensionInference, Row, check_method
 
 
 class CoordinateTest(NamedTuple):

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from invreg.core.arguments import is_integer
 from invreg.core.arrays import Array, read_only
 from invreg.core.moments import Compressed
 from invreg.core.rank import Span
@@ -126,7 +126,7 @@ class Reduction(Saveable):
                     "default. Pass d=1 to use the leading one all the same."
                 )
             return self.dimension
-        if isinstance(d, bool) or not isinstance(d, Integral) or not 1 <= d <= most:
+        if not is_integer(d) or not 1 <= d <= most:
             raise ValueError(
                 f"d must be a whole number from 1 to {most}, the number of directions that this "
                 f"fit identifies, not {d!r}."

@@ -1,0 +1,14 @@
+"""Checks of the arguments that several models take."""
+
+from numbers import Integral, Real
+from typing import Any, TypeGuard
+
+
+def is_integer(value: Any) -> TypeGuard[int]:
+    """Whether a value is a Python or numpy integer, and not a truth value."""
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def check_alpha(alpha: Any) -> None:
+    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
+        raise ValueError(f"alpha must be a level between 0 and 1, such as 0.05, not {alpha!r}.")
