@@ -31,6 +31,9 @@ class Block:
     clusters: Array | None = None
     """Each row's cluster, numbered over all the model's rows. Clusters are independent, and the
     rows of one need not be. None if the rows are."""
+    crossed: Array | None = None
+    """With two-way clusters, each row's cluster of the second kind, such as its period. Two rows
+    are then independent only if they share neither."""
 
     @property
     def cells(self) -> Array | None:
@@ -58,7 +61,7 @@ class Block:
 
 def _labels(source: "Block | LocalRows", rows: slice | Array) -> list[Array | None]:
     fields = source.weights, source.strata, source.slices, source.counts, source.clusters
-    return [None if field is None else field[rows] for field in fields]
+    return [None if field is None else field[rows] for field in (*fields, source.crossed)]
 
 
 def add(first: Any, second: Any) -> Any:
@@ -89,6 +92,8 @@ class Rows(ABC):
     n_cells: int
     n_clusters: int = 0
     """0 if the rows are independent."""
+    n_crossed: int = 0
+    """0 unless the clusters are two-way."""
     counted: bool = False
     """Whether some rows stand for several cases."""
 
@@ -139,6 +144,8 @@ class LocalRows(Rows):
     counts: Array | None = None
     clusters: Array | None = None
     n_clusters: int = 0
+    crossed: Array | None = None
+    n_crossed: int = 0
 
     def __post_init__(self) -> None:
         self.nrows = self.columns.nobs

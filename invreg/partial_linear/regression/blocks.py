@@ -44,7 +44,7 @@ def sampling_weights(block: Block) -> Array | float:
 def with_precisions(block: Block, values: Array, precisions: Array) -> WorkingBlock:
     """Return a block's rows with other values, and with their weights times `precisions`."""
     weights = precisions if block.weights is None else precisions * block.weights
-    labels = block.strata, block.slices, block.counts, block.clusters
+    labels = block.strata, block.slices, block.counts, block.clusters, block.crossed
     return WorkingBlock(values, weights, *labels, sampling_weights(block))
 
 
@@ -57,6 +57,7 @@ class MappedRows(Rows):
         self._rows, self._change = rows, change
         self._centre, self._resolution = centre, resolution
         self.nobs, self.n_cells, self.n_clusters = rows.nobs, rows.n_cells, rows.n_clusters
+        self.n_crossed = rows.n_crossed
 
     @property
     def resolution(self) -> Array:
