@@ -1,5 +1,6 @@
 """What the tests on Dask share: a table, its partitions, and the comparison with memory."""
 
+import pickle
 from itertools import pairwise
 
 import dask
@@ -10,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from invreg.core import cases, refining
+from invreg.core import cases, refining, saving
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,12 @@ def thin_summaries(monkeypatch):
     for name, size in ("FIRST_SIZE", 16), ("MERGED_SIZE", 32), ("REFINED_SIZE", 64), ("FEWEST", 8):
         monkeypatch.setattr(refining, name, size)
     monkeypatch.setattr(cases, "STRETCH", 300)
+
+
+def reopened(sample):
+    """Save a sample as its results would, and open it again."""
+    content = pickle.dumps(saving._to_plain(sample))
+    return saving._from_plain(pickle.loads(content), saving.FORMAT_VERSION)
 
 
 def assert_same_fit(ours, expected):

@@ -240,5 +240,6 @@ def _evaluate(model: Any, text: str, caller: Mapping[str, Any]) -> LocalSample:
         )
     used = np.isin(np.arange(len(frame)), positions)
     sample = read_formula({"added": text}, frame, caller, used).local("ares_path")
+    sample.refuse("ares_path")
     refuse_missing(sample.n_missing, repr(text))
     return sample

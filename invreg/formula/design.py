@@ -1,9 +1,10 @@
 """One side of a formula once it is learned: its factors, their coding and its column names."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from math import prod
 from typing import Any
 
@@ -17,7 +18,7 @@ from invreg.core.saving import saved
 from invreg.formula.expression import Expression
 from invreg.formula.factor import Factor
 from invreg.formula.syntax import summands
-from invreg.tables.errors import FormulaError, nearest_column, quote
+from invreg.tables.errors import FormulaError, nearest_column
 
 Product = tuple[tuple[int, Array | None], ...]
 """Factors to multiply, each as its place in the side and the matrix that codes its levels."""
@@ -42,11 +43,18 @@ class Term:
     """As it can be typed in a formula."""
     columns: range
     factors: tuple[str, ...]
-    """The names of its factors."""
+    """The names of its factors. That of ``s(x)`` is x."""
     numeric: bool
     """Whether none of its factors is categorical."""
     expressions: tuple[Expression, ...] = ()
     """Its factors, from which `Sample.rewrite` learns it again."""
+    curved: bool = False
+    """Whether it is ``s(x)``: one numeric column, to which a model may give a curve."""
+
+    def as_curve(self) -> "Term":
+        marked = replace(self.expressions[0], curve="asked")
+        name = f"s({self.name})"
+        return replace(self, name=name, text=marked.text, expressions=(marked,), curved=True)
 
 
 @saved("side")
@@ -58,11 +66,16 @@ class Side:
     codings: tuple[Coding, ...]
     matrix: bool = False
     """Whether the side is one array, given in place of a formula."""
+    curves: tuple[int, ...] = ()
+    """The positions among the terms of those that are curved."""
 
     @cached_property
     def names(self) -> list[str]:
         """The labels of the columns."""
-        return [name for coding in self.codings for name in coding.names]
+        names = [name for coding in self.codings for name in coding.names]
+        for term in (self.terms[at] for at in self.curves):
+            names[term.columns.start] = term.name
+        return names
 
     @cached_property
     def variables(self) -> list[str]:
@@ -73,23 +86,24 @@ class Side:
     def terms(self) -> list[Term]:
         """The terms, in the order of the formula."""
         if self.matrix:
-            return [
-                Term(
-                    name, quote(name), range(at, at + 1), (name,), True, (Expression.column(name),)
-                )
-                for at, name in enumerate(self.names)
+            columns = map(Expression.column, self.codings[0].names)
+            terms = [
+                Term(column.name, column.text, range(at, at + 1), (column.name,), True, (column,))
+                for at, column in enumerate(columns)
             ]
-        terms, start = [], 0
-        for coding in self.codings:
-            factors = [self.factors[at] for at in coding.factors]
-            names = tuple(factor.expression.name for factor in factors)
-            text = ":".join(factor.expression.text for factor in factors)
-            numeric = all(factor.levels is None for factor in factors)
-            columns = range(start, start + len(coding.names))
-            expressions = tuple(factor.expression for factor in factors)
-            terms.append(Term(":".join(names), text, columns, names, numeric, expressions))
-            start = columns.stop
+        else:
+            starts = accumulate((len(coding.names) for coding in self.codings), initial=0)
+            terms = list(map(self._term, self.codings, starts))
+        for at in self.curves:
+            terms[at] = terms[at].as_curve()
         return terms
+
+    def _term(self, coding: Coding, start: int) -> Term:
+        expressions = tuple(self.factors[at].expression for at in coding.factors)
+        names, text = tuple(e.name for e in expressions), ":".join(e.text for e in expressions)
+        numeric = all(self.factors[at].levels is None for at in coding.factors)
+        columns = range(start, start + len(coding.names))
+        return Term(":".join(names), text, columns, names, numeric, expressions)
 
     @property
     def text(self) -> str:
@@ -102,13 +116,14 @@ class Side:
         return self.factors[0] if len(self.factors) == 1 and self.factors[0].levels else None
 
     def term(self, name: str) -> Term:
-        """Find a term by its name or its text, however it is spaced."""
+        """Find a term by its name or its text, however it is spaced. x finds ``s(x)``."""
 
         def bare(text: str) -> str:
             return re.sub(r"[\s`]", "", text).replace("^", "**")
 
         found = [term for term in self.terms if name in (term.name, term.text)]
         found = found or [t for t in self.terms if bare(name) in (bare(t.name), bare(t.text))]
+        found = found or [t for t in self.terms if t.curved and bare(name) == bare(t.factors[0])]
         if not found:
             hint = nearest_column(name, [term.name for term in self.terms]).replace("`", "")
             hint = hint.replace("The columns are", "Give names, such as")
@@ -135,11 +150,14 @@ class Side:
 
 
 def learn_side(
-    written: Sequence[tuple[Expression, ...]], learn: Callable[[Expression], tuple[Factor, Any]]
+    written: Sequence[tuple[Expression, ...]],
+    learn: Callable[[Expression], tuple[Factor, Any]],
+    bending: Container[str] = (),
 ) -> Side:
     """Choose each term's columns. patsy picks the contrasts of those with a categorical factor.
 
-    `learn` gives the factor of an expression, and the contrast that it asks for.
+    `learn` gives the factor of an expression, and the contrast that it asks for. `bending`
+    names the columns that get a curve from ``s(.)``.
     """
     places: dict[Expression, int] = {}
     terms = [tuple(places.setdefault(e, len(places)) for e in term) for term in written]
@@ -168,7 +186,21 @@ def learn_side(
             # A factor with one level keeps a constant column, so that a model can report it.
             products, names = [((term[0], np.ones((1, 1))),)], [factors[term[0]].expression.name]
         codings.append(Coding(term, tuple(products), tuple(names)))
-    return Side(tuple(factors), tuple(codings))
+    curves = tuple(
+        at
+        for at, (first, *_) in enumerate(written)
+        if first.curve == "asked" or (first.curve and first.name in bending)
+    )
+    for at in curves:
+        _check_curve(factors[terms[at][0]])
+    return Side(tuple(factors), tuple(codings), curves=curves)
+
+
+def _check_curve(factor: Factor) -> None:
+    text = factor.expression.text
+    if factor.levels is not None or factor.width > 1:
+        fault = f"has {factor.width} columns" if factor.levels is None else "is a factor"
+        raise FormulaError(f"s() takes one numeric column, and {text} {fault}. Leave s() out.")
 
 
 def _check_sizes(terms: Sequence[tuple[int, ...]], factors: Sequence[Factor]) -> None:

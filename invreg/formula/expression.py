@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from patsy import EvalFactor
 
@@ -34,6 +34,9 @@ class Expression:
     modules: dict[str, str] = field(default_factory=dict, compare=False)
     derived: dict[str, "Derived"] = field(default_factory=dict, compare=False)
     """Those of its variables that are computed from the whole table, such as ``lag(x)``."""
+    curve: Literal["asked", "allowed", None] = field(default=None, compare=False)
+    """Whether it was written in ``s()``, or comes from ``s(.)``. The mark changes no value, so that
+    x is a margin of ``x:g`` with it or without. A learned `Side` holds it for the term."""
 
     @staticmethod
     def column(name: str) -> "Expression":
@@ -80,7 +83,8 @@ class Expression:
     def text(self) -> str:
         """The factor as it can be typed in a formula."""
         typed = {name: derived.expression.text for name, derived in self.derived.items()}
-        return _fill(self.code or "_v0", [typed.get(v) or quote(v) for v in self.variables])
+        text = _fill(self.code or "_v0", [typed.get(v) or quote(v) for v in self.variables])
+        return f"s({text})" if self.curve else text
 
     @property
     def function(self) -> str | None:

@@ -34,6 +34,8 @@ _INSTEAD = {
     "cut": "to cut a variable, use slices(x, 4).",
     "as.numeric": "to convert a column, use pandas.to_numeric on the data.",
 }
+_MARKS = {"s": "s(log(x))"}
+"""Functions that can only be the whole of a term, each with an example."""
 _ABSENT = object()
 _OPERATOR_WORDS = {"and", "or", "not", "in", "is", "if", "else", "True", "False", "None"}
 
@@ -57,6 +59,12 @@ def compile_factor(text: str, table: Table, caller: Mapping[str, Any]) -> Expres
             raise _unknown(text, text, table)
         raise FormulaError(f"{text!r} uses no column of the data, so it cannot be a term.")
     return Expression(label(code, variables), variables, code, resolver.captured, resolver.modules)
+
+
+def is_callers(name: str, caller: Mapping[str, Any]) -> bool:
+    """Whether the caller has a function under the name of one of `_MARKS`. pyGAM's s is a mark."""
+    value = caller.get(name)
+    return callable(value) and not str(getattr(value, "__module__", "")).startswith("pygam")
 
 
 def _declare(code: str) -> str:
@@ -153,6 +161,11 @@ class _Resolver:
         """Capture what a dotted `token` that starts with `name` means outside the data."""
         called = rest.startswith("(") and (token == name or name in ("as", "is"))
         value = self._lookup(name, called)
+        if called and name in _MARKS and not is_callers(name, self.caller):
+            raise FormulaError(
+                f"{name}() must be the whole of a term, and is inside {self.text!r}. Put the "
+                f"expression within it, as in {_MARKS[name]}."
+            )
         if called and not (callable(value) and value is not _ABSENT):
             if self.text in self.table:
                 raise _unreadable(self.text, self.table)

@@ -50,13 +50,18 @@ def operators(text: str) -> set[str]:
     return {operator for operator, _ in _split(text, _OPERATORS) if operator}
 
 
+def as_one_factor(text: str) -> str:
+    """Put an argument in ``I()``, if its operators would otherwise combine terms."""
+    return f"I({text})" if operators(text) else text
+
+
 def has_dot(text: str) -> bool:
     """Whether ``.`` stands on its own, for all the other columns."""
     return "." in text and bool(re.search(r"(?<![\w.)\]])\.(?![\w.])", re.sub(QUOTED, "x", text)))
 
 
 def _are_columns(text: str) -> bool:
-    return all(not operators(s) and written_function(s) in (None, "Q") for s in summands(text))
+    return all(not operators(s) and written_function(s) in (None, "Q", "s") for s in summands(text))
 
 
 def summands(text: str) -> list[str]:
@@ -68,12 +73,19 @@ def summands(text: str) -> list[str]:
 
 def has_cbind(text: str) -> bool:
     """Whether a side joins terms with ``cbind``, which says that they are meant as responses."""
-    return any(_inside(summand, "cbind(") is not None for summand in summands(text))
+    return any(written_arguments(summand, "cbind") for summand in summands(text))
 
 
-def written_terms(text: str) -> list[tuple[str, ...]]:
+def written_terms(text: str, conditioning: str = "groups=") -> list[tuple[str, ...]]:
     """Split a side into terms without any data, each as the text of its factors. ``.`` stays."""
-    return TermParser(str, lambda: ["."]).terms(text)
+    return TermParser(lambda factor: [factor], conditioning).terms(text)
+
+
+def written_arguments(factor: str, function: str) -> list[str] | None:
+    """Return the arguments' text, if a factor is one call of a function by its bare name."""
+    head = factor.partition("(")[0]
+    inside = _inside(factor, f"{head}(") if head.strip() == function else None
+    return None if inside is None else [part for _, part in _split(inside, {","})]
 
 
 def written_function(factor: str) -> str | None:
@@ -99,12 +111,15 @@ def _inside(text: str, opening: str) -> str | None:
 class TermParser(Generic[F]):
     """Reads one side of a formula.
 
-    `factor` turns the text of a factor into an object that stands for it, and `dot` gives the
-    factors that ``.`` stands for. Intercepts are read and ignored: every model has one.
+    `factors` turns the text of a factor into an object that stands for it, or ``.`` into several.
+    `conditioning` is the option to advise in place of ``|``. Intercepts are read and ignored: every
+    model has one.
     """
 
-    def __init__(self, factor: Callable[[str], F], dot: Callable[[], Sequence[F]]) -> None:
-        self.factor, self.dot = factor, dot
+    def __init__(
+        self, factors: Callable[[str], Sequence[F]], conditioning: str = "groups="
+    ) -> None:
+        self.factors, self.conditioning = factors, conditioning
 
     def terms(self, text: str) -> list[tuple[F, ...]]:
         """Return the terms in the order typed, each as its factors."""
@@ -127,8 +142,8 @@ class TermParser(Generic[F]):
             for term in found:
                 if sign == "-":
                     terms.pop(frozenset(term), None)
-                else:
-                    terms.setdefault(frozenset(term), term)
+                elif frozenset(term) not in terms or any(getattr(f, "curve", "") for f in term):
+                    terms[frozenset(term)] = term  # Of x and s(x), the curve stays.
         return list(terms.values())
 
     def _operand(self, text: str, context: str) -> list[tuple[F, ...]]:
@@ -139,19 +154,16 @@ class TermParser(Generic[F]):
                 f"The number {text} is not a term. For arithmetic, put the expression inside "
                 f"I(), as in I({context.strip()}). For a column of that name, write `{text}`."
             )
-        if text == ".":
-            return [(factor,) for factor in self.dot()]
         if (inside := _inside(text, "(")) is not None:
             return self.terms(inside)
-        if (inside := _inside(text, "cbind(")) is not None:
-            parts = [part for _, part in _split(inside, {","})]
-            return [(self.factor(f"I({part})" if operators(part) else part),) for part in parts]
+        if (parts := written_arguments(text, "cbind")) is not None:
+            return [(factor,) for part in parts for factor in self.factors(as_one_factor(part))]
         if len(list(_split(text, {"|"}))) > 1:
             raise FormulaError(
                 f"'|' in {text!r} is not a formula operator here. To condition on a factor, use "
-                "groups= or make it a term; for a logical 'or', put it inside I()."
+                f"{self.conditioning} or make it a term; for a logical 'or', put it inside I()."
             )
-        return [(self.factor(text),)]
+        return [(factor,) for factor in self.factors(text)]
 
     def _product(self, text: str, context: str) -> list[tuple[F, ...]]:
         """Apply the operators other than + and -, starting from those that bind least."""

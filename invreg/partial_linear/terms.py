@@ -91,6 +91,7 @@ def without_terms(sample: Sample, names: Sequence[str]) -> Sample:
 
 def join_added(sample: Sample, side: str) -> tuple[Sample, list[str]]:
     """Make the terms of `side` part of the model. Return the sample and their names in it."""
+    sample.refuse("PartialLinearAV")
     added = sample.sides[side].terms
     if not added:
         raise FormulaError(NOTHING_LEFT)
@@ -138,6 +139,7 @@ def linear_text(added: Any) -> str:
 
 def check_roles(sample: Sample, family: Family | None = None) -> None:
     """Refuse a side that is not the one column that it must be, or a response on both sides."""
+    sample.refuse("PartialLinearAV")
     roles = {"response": "The response", COMPACT: "z", **{side: f"The {side}" for side in OFFSETS}}
     for side, role in ((side, role) for side, role in roles.items() if side in sample.sides):
         names, factors = sample.sides[side].names, sample.sides[side].factors

@@ -93,16 +93,23 @@ def _learn(
 ) -> tuple[Design, list[Any]]:
     """Learn the sides that are new, and in the same passes what `others` ask."""
     fresh = {name: terms for name, terms in sides.items() if not isinstance(terms, Side)}
-    keys = list({(name, e): 0 for name, terms in fresh.items() for term in terms for e in term})
-    learners: list[Any] = [*others, *(partial(_learn_factor, *key) for key in keys)]
-    results = consult(partitions, learners, partial(_with_rows, partitions))
+    every = [(name, term) for name, terms in fresh.items() for term in terms]
+    keys = list({(name, expression): 0 for name, term in every for expression in term})
+    bend = partial(_bending, [term for _, term in every])
+    learners: list[Any] = [bend, *(partial(_learn_factor, *key) for key in keys), *others]
+    bending, *results = consult(partitions, learners, partial(_with_rows, partitions))
     factors: dict[str, dict[Expression, Any]] = {name: {} for name in fresh}
-    for (name, expression), result in zip(keys, results[len(others) :], strict=True):
+    for (name, expression), result in zip(keys, results, strict=False):
         factors[name][expression] = result
     learned: dict[str, Any] = dict(sides)
     for name, terms in fresh.items():
-        learned[name] = build_side(name, terms, Table({}, [], 0), factors[name].__getitem__)
-    return Design(learned), results[: len(others)]
+        learn = factors[name].__getitem__
+        learned[name] = build_side(name, terms, Table({}, [], 0), learn, bending)
+    return Design(learned), results[len(keys) :]
+
+
+def _bending(terms: Terms, table: Table, selection: Selection, cases: Cases) -> set[str]:
+    return Training(table, selection, cases).bending(terms)
 
 
 def _learn_factor(

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from invreg.core.saving import saved
+from invreg.formula.curves import check_not_crossed, marked_factors
 from invreg.formula.design import Side, Term
 from invreg.formula.expression import Expression
 from invreg.formula.names import compile_factor
@@ -66,15 +67,15 @@ def parse_terms(
 ) -> Terms:
     """Read a side. ``.`` stands for every column of the table but those `taken`."""
 
-    def dot() -> list[Expression]:
+    def read(written: str) -> list[Expression]:
+        if written != ".":
+            return [derive_columns(compile_factor(written, table, caller), table)]
         check_width(len(table.labels))
         excluded = {*taken(), *table.derived}
         return [Expression.column(name) for name in table.names if name not in excluded]
 
-    def factor(written: str) -> Expression:
-        return derive_columns(compile_factor(written, table, caller), table)
-
-    terms = TermParser(factor, dot).terms(text)
+    terms = TermParser(lambda written: marked_factors(written, caller, read)).terms(text)
+    check_not_crossed(terms)
     for name in term_variables([terms]) if has_dot(text) else ():
         if name.startswith("Unnamed: ") and name not in text:
             raise FormulaError(
@@ -102,5 +103,6 @@ def rewritten_sides(
             terms = (term.expressions if isinstance(term, Term) else term for term in side)
             products = [term if isinstance(term, tuple) else (term,) for term in terms]
             first = {frozenset(term): term for term in reversed(products)}
+            first |= {frozenset(term): term for term in products if term[0].curve}
             merged[name] = list(dict.fromkeys(first[frozenset(term)] for term in products))
     return merged

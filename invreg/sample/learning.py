@@ -1,22 +1,23 @@
 """Learning the sides of a formula from the rows in use."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from invreg.core.arrays import Array
 from invreg.core.cases import Cases
 from invreg.core.limits import MAX_IDENTIFIERS
+from invreg.formula.curves import can_bend
 from invreg.formula.design import Coding, Side, learn_side
 from invreg.formula.expression import Expression
 from invreg.formula.factor import Factor, learn_factor, settle_levels
 from invreg.formula.namespace import FILLS
 from invreg.formula.transform import count_levels
 from invreg.sample.design import COMPACT, IDENTIFIERS, Terms
-from invreg.sample.response import check_survival
+from invreg.sample.response import check_place
 from invreg.tables.ambiguity import near_duplicates
 from invreg.tables.errors import FormulaError
 from invreg.tables.selection import Selection, drop_incomplete
@@ -27,10 +28,14 @@ FEWEST_CLUSTERS = 5
 
 
 def build_side(
-    name: str, terms: Terms, table: Table, learn: Callable[[Expression], tuple[Factor, Any]]
+    name: str,
+    terms: Terms,
+    table: Table,
+    learn: Callable[[Expression], tuple[Factor, Any]],
+    bending: Container[str],
 ) -> Side:
-    """Put a side together. `learn` gives the factor of an expression, and its contrast."""
-    check_survival(name, terms)
+    """Put a side together. `learn` and `bending` are as for `learn_side`."""
+    check_place(name, terms)
     if name in IDENTIFIERS:
         factor = learn(terms[0][0])[0]
         if name == "cluster" and (count := len(factor.levels or ())) < FEWEST_CLUSTERS:
@@ -43,7 +48,7 @@ def build_side(
     if len(terms) == 1 and (names := table.matrices.get(terms[0][0].name)):
         coding = Coding((0,), (((0, None),),), names)
         return Side((learn(terms[0][0])[0],), (coding,), matrix=True)
-    return learn_side(terms, learn)
+    return learn_side(terms, learn, bending)
 
 
 def bare_numbers(table: Table, expression: Expression) -> Array | None:
@@ -70,8 +75,15 @@ class Training:
     def describe(self, rows: Array) -> str:
         return self.table.describe_rows(self.selection.locate(rows))
 
+    def bending(self, terms: Iterable[tuple[Expression, ...]]) -> set[str]:
+        """Name the columns among some terms that get a curve from ``s(.)``."""
+        columns = (term[0] for term in terms if term[0].curve == "allowed")
+        return can_bend(((e.name, self.inputs(e)[0]) for e in columns), self.cases)
+
     def learn(self, side: str, expression: Expression) -> tuple[Factor, Any]:
         """Return the factor of an expression in some side, and the contrast that it asks for."""
+        if expression.curve:
+            expression = replace(expression, curve=None)
         if side in IDENTIFIERS and expression.function != "_periods":
             return self._identifier(expression), None
         if (numbers := bare_numbers(self.table, expression)) is not None:

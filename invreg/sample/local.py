@@ -1,6 +1,6 @@
 """The rows that a model uses, with each side of its formula evaluated on them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ from invreg.core.refining import Cells, Sorted
 from invreg.core.rows import LocalRows, Rows
 from invreg.core.saving import saved
 from invreg.core.tally import sort
+from invreg.formula.curves import can_bend, named_curves
 from invreg.formula.design import Side, learn_side
 from invreg.formula.factor import Factor
 from invreg.formula.survival import status
@@ -61,6 +62,18 @@ class Sample(Census):
     def response(self) -> Response:
         """The type of the side "response"."""
         return Response.of(self.sides["response"])
+
+    def refuse(self, model: str, but: Container[str] = ()) -> None:
+        """Refuse by name the forms of input that only some models take, other than `but`."""
+        forms = {
+            "s()": (
+                any(side.curves for side in self.sides.values()),
+                "Write the plain variable, or a basis such as cr(x, df=4); or use",
+            ),
+        }
+        for form, (used, advice) in forms.items():
+            if used and form not in but:
+                raise FormulaError(f"{model} cannot take {form}. {advice} MultiIndexRegression.")
 
     def local(self, purpose: str) -> "LocalSample":
         """Return the rows in memory, or raise an error that says that `purpose` needs them."""
@@ -265,9 +278,10 @@ class LocalSample(Sample):
         design = Design({}) if like is None else replace(like, sides={})
         sample = LocalSample(design, table, selection, dict(values or {}))
         training = Training(table, selection, Cases(sample.counts), sample._values)
+        bending = training.bending(fresh)
         for name, terms in sides.items():
             if not isinstance(terms, Side):
-                terms = build_side(name, terms, table, partial(training.learn, name))
+                terms = build_side(name, terms, table, partial(training.learn, name), bending)
             sample.sides[name] = terms
         table.fitted = True
         return sample
@@ -352,6 +366,18 @@ class LocalSample(Sample):
                 terms = [term.expressions for term in sides[name].terms]
                 sides[name] = learn_side(terms, learned.__getitem__)
         return LocalSample(replace(self.design, sides=sides), self.table, self.selection, values)
+
+    def with_curves(self, side: str, curves: Any) -> "LocalSample":
+        """Mark the terms of a side from arrays: as ``s(.)`` does for True, or those in a list."""
+        own = self.sides[side]
+        if isinstance(curves, bool | np.bool_ | None):
+            names = [term.factors[0] for term in own.terms] if curves else []
+            columns = ((name, self.table.read(name, self.selection.positions)) for name in names)
+            bending = can_bend(columns, Cases())
+            curves = [at for at, name in enumerate(names) if name in bending]
+        marked = replace(own, curves=named_curves(own, curves))
+        design = replace(self.design, sides=self.sides | {side: marked})
+        return LocalSample(design, self.table, self.selection, self._values)
 
     def local(self, purpose: str) -> "LocalSample":
         return self

@@ -44,9 +44,11 @@ class Response:
         return self.levels[0] if self.kind == "classes" else None
 
 
-def check_survival(side: str, terms: Terms) -> None:
-    """Refuse a censored time that is not the whole response, or a part of its basis."""
+def check_place(side: str, terms: Terms) -> None:
+    """Refuse a curve as the response, and a censored time that is not the whole of it."""
     factors = [expression for term in terms for expression in term]
+    if side == "response" and any(expression.curve for expression in factors):
+        raise FormulaError("s() marks a predictor, and cannot be the response. Leave it out.")
     if side == "basis" or not any(expression.function == "Surv" for expression in factors):
         return
     if side != "response":

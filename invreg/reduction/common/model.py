@@ -48,6 +48,8 @@ class ReductionModel(ABC):
 
     title: ClassVar[str]
     needs_group_covariances: ClassVar[bool] = False
+    forms: ClassVar[tuple[str, ...]] = ()
+    """What it takes of the input that `Sample.refuse` names."""
     refiner: ClassVar[Callable[..., Any]]
     """Fits the forward model to another's rows. That model stands on the shared results, which
     cannot import it, so it puts itself here."""
@@ -63,6 +65,7 @@ class ReductionModel(ABC):
         self.sample, self.formula, self.options = sample, formula, options
         if not self.predictor_names:
             raise FormulaError(f"{formula!r} has no predictors. Name at least one.")
+        sample.refuse(type(self).__name__, but=self.forms)
         self._check()
         rows = self.rows
         if isinstance(rows, LocalRows) and rows.columns.guards and not self.is_wide:

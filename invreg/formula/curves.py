@@ -1,0 +1,84 @@
+"""The mark ``s(x)``, which lets a model give a term a curve of its own."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pandas.api.types import is_list_like
+
+from invreg.core.arguments import is_integer
+from invreg.core.cases import Cases, few_distinct
+from invreg.formula.design import Side
+from invreg.formula.expression import Expression
+from invreg.formula.names import is_callers
+from invreg.formula.syntax import as_one_factor, written_arguments
+from invreg.tables.errors import FormulaError
+from invreg.tables.variables import Variable
+
+
+def marked_factors(
+    text: str, caller: Mapping[str, Any], read: Callable[[str], list[Expression]]
+) -> list[Expression]:
+    """Read the text of a factor, or of ``.``, and mark it if it stands in ``s()``."""
+    arguments = written_arguments(text, "s")
+    if arguments == ["."]:
+        return [replace(column, curve="allowed") for column in read(".")]
+    if arguments is None or is_callers("s", caller):
+        return read(text)
+    variables = [part for part in arguments if part and not re.match(r"[\w.]+\s*=(?!=)|\d+$", part)]
+    apart = " + ".join(f"s({variable})" for variable in variables or ["x"])
+    if len(variables) > 1:
+        raise FormulaError(
+            f"s() takes one variable, unlike {text!r}. Write {apart}; for a surface, multiply "
+            f"bases, as in cr({variables[0]}, df=4) * cr({variables[1]}, df=4)."
+        )
+    if variables != arguments:
+        advice = "for a basis of a fixed size, use cr(x, df=4)"
+        if variables and (by := re.search(r",\s*by\s*=\s*([\w.]+)", text)):
+            advice = f"for a slope in each group, add {variables[0]}:{by[1]}"
+        raise FormulaError(
+            f"s() takes a variable and no options, unlike {text!r}: the smoothness is chosen from "
+            f"the data. Write {apart}; {advice}."
+        )
+    return [replace(expression, curve="asked") for expression in read(as_one_factor(variables[0]))]
+
+
+def check_not_crossed(terms: Sequence[tuple[Expression, ...]]) -> None:
+    """Refuse a curve inside an interaction."""
+    for term in terms:
+        if len(term) > 1 and (curved := [e.text for e in term if e.curve]):
+            plain = ":".join(replace(expression, curve=None).text for expression in term)
+            raise FormulaError(
+                f"{curved[0]} cannot be part of an interaction. Keep the curve as a term of its "
+                f"own, and cross the variable: {curved[0]} + {plain}."
+            )
+
+
+def can_bend(columns: Iterable[tuple[str, Variable]], cases: Cases) -> set[str]:
+    """Name the columns that are numbers with more than two values, as ``s(.)`` takes them."""
+    own = {name: set(few_distinct(v.values, 2)) for name, v in columns if v.kind == "number"}
+    found = cases.total(own.copy, _join) if own else {}
+    return {name for name, values in found.items() if len(values) > 2}
+
+
+def _join(first: dict[str, set[float]], second: dict[str, set[float]]) -> dict[str, set[float]]:
+    return {name: set(sorted(first[name] | second[name])[:3]) for name in first}
+
+
+def named_curves(side: Side, curves: Any) -> tuple[int, ...]:
+    """Return the positions among a side's terms of some columns, by name or by position."""
+    terms, found = side.terms, []
+    for column in curves if is_list_like(curves) else [curves]:
+        if isinstance(column, str):
+            found.append(terms.index(side.term(column)))
+        elif is_integer(column) and -len(terms) <= column < len(terms):
+            found.append(int(column) % len(terms))
+        else:
+            raise ValueError(
+                f"curves= takes True, or a list of the columns' names or of their positions from 0 "
+                f"to {len(terms) - 1}, and not {column!r}."
+            )
+    if factors := [terms[at].name for at in found if not terms[at].numeric]:
+        raise ValueError(f"'{factors[0]}' is a factor, and has no curve. Take it out of curves=.")
+    return tuple(sorted(set(found)))
