@@ -17,10 +17,12 @@ PACKAGE = Path(__file__).parents[1] / "invreg"
 LAYERS = [
     "core",
     "stats",
+    "smooth",
     "tables",
     "formula",
     "sample",
     "summary",
+    "predictions",
     "graphics",
     "ares",
     "partial_linear",
@@ -28,7 +30,7 @@ LAYERS = [
     "sklearn",
     "datasets",
 ]
-ARRAYS_ONLY = {"core", "stats", "graphics"}
+ARRAYS_ONLY = {"core", "stats", "smooth", "graphics"}
 REDUCTION = ["common", "forward", "analysis", "first_moment", "second_moment", "wide"]
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path

@@ -14,10 +14,10 @@ from scipy.interpolate import BSpline
 
 from invreg import PartialLinearAV
 from invreg.core.errors import NotAvailable
-from invreg.partial_linear.regression.basis import Basis, Pieces
-from invreg.partial_linear.regression.knots import SplineSpace, Values
+from invreg.partial_linear.regression.knots import Values
 from invreg.partial_linear.spline.bands import tube_length, tube_tail
 from invreg.partial_linear.spline.variances import LocalVariance
+from invreg.smooth.pieces import Basis, Pieces, SplineSpace
 from tests.partial_linear.twin import CUT, b_splines, close, dense_fit, fit, marks, simulate
 from tests.studies import curve as study
 

@@ -10,12 +10,12 @@ from scipy.linalg import solve_triangular
 from invreg.core.arrays import Array
 from invreg.core.rows import Block, Rows
 from invreg.partial_linear.problem import Problem
-from invreg.partial_linear.regression.basis import Basis
 from invreg.partial_linear.regression.blocks import Swept
 from invreg.partial_linear.regression.local_lines import LocalFit, LocalLines, fit_lines
 from invreg.partial_linear.regression.projection import PieceSums, Sweeper
 from invreg.partial_linear.regression.scoring import LinearPredictor, Working
 from invreg.partial_linear.terms import z_name
+from invreg.smooth.pieces import Basis
 
 MOST_SUBSETS = 1000
 """With a family or an absorbed factor, where the lines' cross-products are one dense matrix."""
@@ -123,7 +123,7 @@ class Lines:
             )
         per_unit = np.column_stack([np.ones(len(plain.subsets)), 1 / basis.pieces.halves])
         per_unit = per_unit.reshape(-1, 1)
-        both = per_unit * basis.polynomials(projection.coefficients)
+        both = per_unit * basis.expand(projection.coefficients)
         lines = replace(
             plain,
             origin=sums.origin,
@@ -141,7 +141,7 @@ class Lines:
             partial(_sweep_levels, projection.sweeper, whitener),
             lines.block_origin,
             np.zeros((basis.size, len(lines.origin))),
-            (per_unit * basis.polynomials(whitener))[None],
+            (per_unit * basis.expand(whitener))[None],
             lambda: Lines(self.problem, plain.straightened()).least_squares,
         )
 
@@ -174,7 +174,7 @@ class Lines:
     def as_fit(self, like: LocalFit, predictor: LinearPredictor, held: Array) -> LocalFit:
         """Return a predictor, with the coefficients `held` in its offset, in the form of `like`."""
         coefficients = predictor.coefficients + held
-        levels, slopes = self.basis.polynomials(predictor.heights[:, None]).reshape(-1, 2).T
+        levels, slopes = self.basis.expand(predictor.heights[:, None]).reshape(-1, 2).T
         means = (like.lines.origin + like.lines.mean)[:-1]
         levels = levels + (means - predictor.origin) @ coefficients
         return like.with_curve(

@@ -6,8 +6,8 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.cutting import midway
-from invreg.core.saving import saved
 from invreg.core.tally import Ordered, few_steps, wide_steps
+from invreg.smooth.pieces import SplineSpace
 
 _WIDTH_IN_QUARTILE_RANGES = 2.2
 """At resolution r, knots are at most this many interquartile ranges, over r, apart."""
@@ -18,24 +18,6 @@ _MOST_TAIL_KNOTS = 3.0
 _GAP = 0.3
 """In interquartile ranges: the curve is not shown inside a stretch this wide that has no rows."""
 _CANDIDATES = 2000
-
-
-@saved("curve spline")
-@dataclass(frozen=True, eq=False)
-class SplineSpace:
-    """The piecewise polynomials of one degree that join smoothly at some knots."""
-
-    edges: Array
-    """The lowest z, the knots, and the highest z."""
-    degree: int
-
-    @property
-    def size(self) -> int:
-        return len(self.edges) - 1 + self.degree
-
-    def polynomial(self, degree: int) -> "SplineSpace":
-        """Return the polynomials over the same range, of no higher degree than this spline."""
-        return SplineSpace(self.edges[[0, -1]], min(self.degree, degree))
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,6 @@ from scipy.sparse.csgraph import connected_components
 from invreg.core.arrays import Array
 from invreg.core.moments import compress, rounding_noise, safe_cholesky
 from invreg.core.rows import Block, Rows, block_size
-from invreg.partial_linear.regression.basis import Basis, Pieces
 from invreg.partial_linear.regression.blocks import (
     Swept,
     absorbed_levels,
@@ -28,6 +27,7 @@ from invreg.partial_linear.regression.blocks import (
     sums_within,
 )
 from invreg.partial_linear.regression.local_lines import regress_last
+from invreg.smooth.pieces import Basis, Pieces
 
 _DENSE_SHARE = 0.05
 """With more than this share of its entries filled, a dense product beats a sparse one."""
@@ -245,7 +245,7 @@ class Projection:
     @cached_property
     def sweeper(self) -> "Sweeper":
         basis, absorbed = self.basis, self.absorbed
-        polynomials = basis.polynomials(self.coefficients)
+        polynomials = basis.expand(self.coefficients)
         effects = None if absorbed is None else absorbed.effects(self.coefficients)
         return Sweeper(basis, polynomials, self.inverse, absorbed, effects)
 

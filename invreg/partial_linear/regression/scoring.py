@@ -10,10 +10,10 @@ from scipy.special import logsumexp
 
 from invreg.core.arrays import Array
 from invreg.core.rows import Block, Rows
-from invreg.partial_linear.regression.basis import Basis
 from invreg.partial_linear.regression.blocks import MappedRows, WorkingBlock, with_precisions
 from invreg.partial_linear.regression.families import Family
 from invreg.partial_linear.regression.projection import BasisFit, PieceSums
+from invreg.smooth.pieces import Basis
 
 _MOST_STEPS = 60
 _SETTLED = 1e-4

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit
 
 from invreg.core.arrays import Array
-from invreg.partial_linear.regression.basis import Basis
 from invreg.partial_linear.regression.families import Family
 from invreg.partial_linear.regression.projection import square_root
+from invreg.smooth.pieces import Basis
 
 _LAMBDAS = 120
 
@@ -35,7 +35,7 @@ def calm_heights(
     candidates = heights - (shares * scores) @ right[kept] @ root
     misfit = (shares * scores**2 - np.log(shares)).sum(axis=1)
     if family is not None and family.is_bounded:
-        curves = basis.polynomials(np.vstack([heights, candidates]).T)[:: pieces.degree + 1]
+        curves = basis.expand(np.vstack([heights, candidates]).T)[:: pieces.degree + 1]
         misfit += _beyond_quadratic(family, curves[:, :1], curves[:, 1:], information)
     return np.asarray(candidates[misfit.argmin()])
 

@@ -10,19 +10,18 @@ import numpy as np
 from invreg.core.arrays import Array
 from invreg.core.rows import Block
 from invreg.core.saving import saved
-from invreg.partial_linear.regression.basis import Basis
 from invreg.partial_linear.regression.blocks import (
     Meat,
     piece_products,
     sampling_weights,
     score_products,
 )
-from invreg.partial_linear.regression.knots import SplineSpace
 from invreg.partial_linear.regression.projection import EXACT_FIT
 from invreg.partial_linear.spline.calming import calm_heights
 from invreg.partial_linear.spline.fitting import Group, SplineFit
 from invreg.partial_linear.spline.scores import ClusterScores, RandomIntercept, Scorer
 from invreg.partial_linear.spline.variances import LocalVariance, local_variance
+from invreg.smooth.pieces import Basis, SplineSpace
 
 ROWS_FOR_A_VARIANCE = 50
 """Where the curve rests on fewer rows than this, they take their variance from their neighbours."""

@@ -10,14 +10,14 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.rows import Block, Rows
-from invreg.partial_linear.regression.basis import Basis, Pieces
 from invreg.partial_linear.regression.blocks import piece_products, spread_out, sums_within
 from invreg.partial_linear.regression.families import Family
-from invreg.partial_linear.regression.knots import SplineSpace, Values
+from invreg.partial_linear.regression.knots import Values
 from invreg.partial_linear.regression.projection import BasisFit, PieceSums
 from invreg.partial_linear.regression.scoring import CurveRegression, LinearPredictor
 from invreg.partial_linear.spline.scores import Scorer
 from invreg.partial_linear.spline.variances import LocalVariance
+from invreg.smooth.pieces import Basis, Pieces, SplineSpace
 
 LEAST = 0.45
 """The coarsest spline that is used has this many pieces by count, times the cube root of n."""
@@ -229,7 +229,7 @@ def _choose(
     noisy tail neither calls for knots nor drowns out the need for them elsewhere.
     """
     basis, sums = pilot.projection.basis, pilot.projection.sums
-    curve = basis.polynomials(pilot.projection.coefficients @ pilot.contrast[:, None])
+    curve = basis.expand(pilot.projection.coefficients @ pilot.contrast[:, None])
     powers = sums.powers if pilot.projection.absorbed is None else np.asarray(residuals.within)
     curve, chosen = curve.reshape(residuals.scores.shape), []
     for group, (ladder, own) in enumerate(zip(ladders, sums.pieces.by_group, strict=True)):
@@ -247,7 +247,7 @@ def _choose(
             solved = np.linalg.solve(
                 gram + weight * rung.roughness, np.hstack([rung.collect(target), gram])
             )
-            missed = curve[own] - rung.polynomials(solved[:, :1]).reshape(scores.shape)
+            missed = curve[own] - rung.expand(solved[:, :1]).reshape(scores.shape)
             criteria.append(
                 (missed * (products @ missed + 2 * scores)).sum() + PRICE * solved[:, 1:].trace()
             )

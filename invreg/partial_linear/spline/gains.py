@@ -17,14 +17,13 @@ import numpy as np
 from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
 from invreg.core.rows import Block, Rows
-from invreg.partial_linear.regression.basis import Basis
 from invreg.partial_linear.regression.blocks import MappedRows, score_products, with_precisions
-from invreg.partial_linear.regression.knots import SplineSpace
 from invreg.partial_linear.regression.projection import EXACT_FIT, PieceSums
 from invreg.partial_linear.regression.scoring import CurveRegression
 from invreg.partial_linear.spline.fitting import Group, link_penalty, residual_variances
 from invreg.partial_linear.spline.scores import ClusterScores, Scorer
 from invreg.partial_linear.spline.variances import LocalVariance, local_variance
+from invreg.smooth.pieces import Basis, SplineSpace
 from invreg.stats.chisquare import scaled_chi2
 
 Gain = tuple[float, float, float]

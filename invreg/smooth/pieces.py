@@ -13,9 +13,27 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from invreg.core.arrays import Array
+from invreg.core.saving import saved
 from invreg.core.subsets import Cuts, Subsets
-from invreg.partial_linear.regression.blocks import spread_out
-from invreg.partial_linear.regression.knots import SplineSpace
+from invreg.smooth.design import Term, spread_out
+
+
+@saved("curve spline")
+@dataclass(frozen=True, eq=False)
+class SplineSpace:
+    """The piecewise polynomials of one degree that join smoothly at some knots."""
+
+    edges: Array
+    """The lowest z, the knots, and the highest z."""
+    degree: int
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) - 1 + self.degree
+
+    def polynomial(self, degree: int) -> "SplineSpace":
+        """Return the polynomials over the same range, of no higher degree than this spline."""
+        return SplineSpace(self.edges[[0, -1]], min(self.degree, degree))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +92,7 @@ class Pieces:
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class Basis(Term):
     """Functions of which only a few are non-zero in any piece."""
 
     pieces: Pieces
@@ -116,6 +134,10 @@ class Basis:
         return Basis(Pieces(subsets.cuts, centers, halves, 1), local, index, (), constant)
 
     @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.pieces), self.pieces.degree + 1
+
+    @property
     def size(self) -> int:
         return len(self.constant)
 
@@ -131,7 +153,7 @@ class Basis:
         cells = self.index[:, :, None] * width + np.arange(width)
         return np.bincount(cells.ravel(), own.ravel(), self.size * width).reshape(self.size, width)
 
-    def polynomials(self, coefficients: Array) -> Array:
+    def expand(self, coefficients: Array) -> Array:
         """Turn functions × columns into (pieces · powers) × columns."""
         polynomials: Array = self.local @ coefficients[self.index]
         return polynomials.reshape(self.local[:, :, 0].size, coefficients.shape[1])
@@ -152,7 +174,7 @@ class Basis:
     def evaluate(self, codes: Array, powers: Array, coefficients: Array) -> Array:
         """Return rows × columns, for the curves whose coefficients are functions × columns."""
         design = spread_out(codes, powers, len(self.pieces))
-        return np.asarray(design @ self.polynomials(coefficients))
+        return np.asarray(design @ self.expand(coefficients))
 
     def quadratic_form(self, codes: Array, powers: Array, matrix: Array) -> Array:
         """Return b(z)' `matrix` b(z) for each row."""

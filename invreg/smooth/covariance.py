@@ -1,0 +1,320 @@
+"""The one sandwich: for independent cases, clusters, or two crossed sets of clusters.
+
+Three figures are found for each estimate.
+
+- Its *sandwich* variance S, from residuals that are scaled up for their leverage (HC2), or for
+  that of their cluster.
+- Its *modelled* variance M, under the family's own variances and a random intercept for each
+  cluster.
+- The degrees of freedom ν of S, which are near Bell and McCaffrey's (2002).
+
+S is unbiased but noisy, and where few or skewed residuals carry it, it is smallest just when the
+estimate is far off. M is steady but may be wrong. `Sandwich.moderated` moves from M to S as far as
+their ratio is beyond chance.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import fdtrc
+
+from invreg.core.arrays import Array
+from invreg.core.rows import add
+from invreg.core.saving import saved
+from invreg.smooth.design import Design
+from invreg.smooth.fit import Equations, working_parts
+from invreg.smooth.observations import Observations, Source
+from invreg.smooth.units import ByCluster, UnitSums, clusterings
+
+_EXACT = 1e-4
+"""A row is fitted exactly if its residual keeps less than this share of its variance."""
+_MOST_CORRELATION = 0.95
+"""Leaves the rows of a cluster some variance of their own."""
+
+
+def kept_share(leverage: Array, others: Array | float) -> Array:
+    """Return E e² / σ² = (1 - h)² + Σ hᵢⱼ² over rows j that weigh `others` times as much.
+
+    For equal weights that is HC2's 1 - h. A heavy row gets less from the others, and comes near
+    HC3's (1 - h)².
+    """
+    left = (1 - leverage).clip(1e-8, 1)
+    return np.asarray(left * (left + (1 - left) * np.minimum(others, 1)))
+
+
+@saved("covariance")
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The covariance matrix of some estimates, and the df of each one's variance."""
+
+    matrix: Array
+    df: Array
+
+    def take(self, positions: Array) -> "Covariance":
+        return Covariance(self.matrix[np.ix_(positions, positions)], self.df[positions])
+
+    def variances(self, gradients: Design) -> tuple[Array, Array]:
+        """Return the variance of each row's combination of the estimates, and its df.
+
+        That is the harmonic mean of theirs, weighted by what each would add on its own.
+        """
+        own = self.matrix.diagonal()
+        total, unsure = (gradients.squares(each) + 1e-300 for each in (own, own / self.df))
+        return gradients.quadratic(self.matrix).clip(0), (total / unsure).clip(max=1e9)
+
+    def of(self, gradients: Array) -> "Covariance":
+        """Return that of the combinations."""
+        df = self.variances(Design.of(gradients))[1]
+        return Covariance(gradients @ self.matrix @ gradients.T, df)
+
+
+class Test(NamedTuple):
+    """A statistic on the scale of a chi-square with `df` degrees of freedom, and its p-value."""
+
+    statistic: float
+    df: float
+    pvalue: float
+
+
+@dataclass(frozen=True, eq=False)
+class Sandwich:
+    """S, M and ν for some estimates."""
+
+    robust: Array
+    modelled: Array
+    df: Array
+    noise: Array
+    """The variance of S / M if the model is right: 2 / ν, and more for heavy tails."""
+    modelled_df: Array
+
+    def take(self, positions: Array) -> "Sandwich":
+        both, vectors = np.ix_(positions, positions), (self.df, self.noise, self.modelled_df)
+        return Sandwich(self.robust[both], self.modelled[both], *(v[positions] for v in vectors))
+
+    def moderated(self) -> Covariance:
+        """M + w (S - M), where w = (1 - noise / 2(S/M - 1)²)₊ is a garrote (Breiman, 1995)."""
+        robust, modelled = self.robust.diagonal(), self.modelled.diagonal() + 1e-300
+        trust = (1 - self.noise / (2 * (robust / modelled - 1) ** 2 + 1e-300)).clip(0)
+        variances = modelled + trust * (robust - modelled)
+        share = trust * robust / variances
+        overall = trust.mean() if len(trust) else 0.0
+        matrix = self.modelled + overall * (self.robust - self.modelled)
+        scale = np.sqrt(variances / (matrix.diagonal() + 1e-300))
+        df = 1 / (share**2 / self.df + (1 - share**2) / self.modelled_df)
+        return Covariance(matrix * scale * scale[:, None], df)
+
+
+def working_wald(parts: Sequence[tuple[Array, Sandwich, Array]]) -> Test:
+    """Test that some estimates are all 0 (Rao and Scott, 1984), without inverting a sandwich.
+
+    Each independent part has estimates b, their sandwich, and a weight for each. With M = LL', the
+    statistic is Σ weight × (L⁻¹b)². Under the hypothesis that is a weighted sum of chi-squares,
+    which is referred to the F distribution with the same first two moments. One estimate gives
+    its t test, and equal weights under a right model give the F test.
+    """
+    statistic = mean = square = uncertain = 0.0
+    for estimates, sandwich, weights in parts:
+        scale = np.sqrt(sandwich.modelled.diagonal() + 1e-300)
+        modelled = sandwich.modelled / scale / scale[:, None] + 1e-10 * np.eye(len(scale))
+        whiten = np.sqrt(weights)[:, None] * np.linalg.inv(np.linalg.cholesky(modelled)) / scale
+        white = sandwich.moderated().of(whiten)
+        statistic += float(((whiten @ estimates) ** 2).sum())
+        mean, square = mean + white.matrix.trace(), square + (white.matrix**2).sum()
+        uncertain += float(white.matrix.diagonal() @ (1 / white.df))
+    if not square:
+        return Test(0.0, 0, np.nan)
+    df = mean**2 / square
+    return Test(statistic * df / mean, df, float(fdtrc(df, mean / uncertain, statistic / mean)))
+
+
+def sandwich(
+    equations: Equations[Any],
+    rows: Source,
+    inverse: Array,
+    influence: Array,
+    step: Array | None = None,
+    penalty: Array | None = None,
+) -> Sandwich:
+    """Read the rows for the estimates ``influence' X'Wz``.
+
+    The residuals are those after `step`, in the fit whose (X'WX + P)⁻¹ is `inverse`. The `penalty`
+    P adds the variance of the bias that it brings under its own prior, as in Wahba's intervals.
+    """
+    gram, effect = equations.gram, equations.design_effect
+    step, edf = np.zeros(len(gram)) if step is None else step, float(np.vdot(inverse, gram))
+    dispersion = equations.dispersion(step, edf)
+    model = equations.predictor, equations.family, equations.centring
+    scorer = _Scorer(*model, inverse, influence, step, dispersion, effect)
+    (second, fourth), tails, units, ways = rows.reduce(scorer)
+
+    second, modelled = second + 1e-150, dispersion * effect * influence.T @ gram @ influence
+    row_df = (second**2 / (fourth + 1e-300)).clip(1)
+    kurtosis = tails[0] * tails[1] ** 2 / (tails[2] * tails[3] ** 2 + 1e-300)
+    df_resid = np.full(len(second), max(equations.n_values / effect - edf, 1))
+    if ways:
+        robust, modelled, df, df_resid = _clustered(ways, inverse, influence, modelled, df_resid)
+    else:
+        robust, df = influence.T @ units.middle @ influence, np.minimum(row_df, df_resid)
+    if penalty is not None:
+        bias = dispersion * effect * influence.T @ penalty @ influence
+        robust, modelled = robust + bias, modelled + bias
+    return Sandwich(robust, modelled, df, 2 / df + max(kurtosis - 3, 0) / row_df, df_resid)
+
+
+@dataclass(frozen=True, eq=False)
+class _Scorer:
+    """The function of a block that `sandwich` sums. It holds no rows."""
+
+    predictor: Any
+    family: Any
+    centring: Any
+    inverse: Array
+    influence: Array
+    step: Array
+    dispersion: float
+    design_effect: float
+
+    def __call__(self, rows: Observations) -> tuple[Any, ...]:
+        eta, designs = self.predictor.linearise(rows)
+        parts = working_parts(self.family, rows, eta, designs)
+        if self.centring is not None:
+            parts = self.centring.parts(rows, eta, parts)
+        each, weights, ways = rows.each_weight, rows.case_weights, clusterings(rows)
+        moments, tails, scored, by_way = np.zeros((2, self.influence.shape[1])), np.zeros(4), [], []
+        for design, scores, information in parts:
+            scores = scores - information * design.times(self.step[:, None])[:, 0]
+            leverage = each * information * design.quadratic(self.inverse)
+            kept = kept_share(leverage, self.design_effect / each)
+            # A row that is fitted exactly says nothing of its variance, and takes the model's.
+            expected = np.sqrt(self.dispersion * information)
+            corrected = np.where(kept > _EXACT, scores / np.sqrt(kept), expected)
+            squares = np.square(design.times(self.influence))
+            own = weights * information
+            by_way.append(
+                tuple(
+                    _ClusterSums.of(codes, design, squares, own, weights * scores, rows)
+                    for codes in ways
+                )
+            )
+            moments[0] += (own * each) @ squares
+            moments[1] += (own * each**3 * information / kept.clip(0.1)) @ np.square(
+                squares, out=squares
+            )
+            tails += [
+                rows.copies @ v for v in (corrected**4, information, information**2, corrected**2)
+            ]
+            scored.append((design, corrected))
+        if ways:
+            return tuple(moments), tails, 0, reduce(add, by_way)
+        if len(scored) > 1:
+            total = sum(design.to_array() * scores[:, None] for design, scores in scored)
+            scored = [(Design.of(np.asarray(total)), np.ones(len(rows)))]
+        return tuple(moments), tails, UnitSums.of(rows, *scored[0]), ()
+
+
+class _ClusterSums(NamedTuple):
+    """Within each cluster, for working weights w, scores s and influences a."""
+
+    scores: ByCluster
+    """Σ s x."""
+    columns: ByCluster
+    """Σ w x."""
+    totals: ByCluster
+    """Σ w, Σ w², Σ s, Σ s², and then each Σ w a²."""
+
+    @staticmethod
+    def of(
+        codes: Array,
+        design: Design,
+        squares: Array,
+        weights: Array,
+        scores: Array,
+        rows: Observations,
+    ) -> tuple[ByCluster, ...]:
+        both = weights, weights**2 / rows.copies, scores, scores**2 / rows.copies
+        totals = Design.of(np.column_stack([*both, squares * weights[:, None]]))
+        within = partial(ByCluster.of, codes)
+        return within(design, scores), within(design, weights), within(totals, np.ones(len(codes)))
+
+
+def _random_intercept(sums: Array, leverage: Array, kept: Array) -> tuple[float, float, float]:
+    """Fit by moments the variance of an effect that the rows of a cluster share.
+
+    Return it, its share of the errors' variance, and its df. `sums` are each cluster's Σw, Σw², Σs
+    and Σs². Its mean has `leverage` h, and its residual keeps the share `kept` of the variance.
+    With r = Σw² / (Σw)², E [(1 - hr)(Σs)² - (1 - h) Σs²] = variance × kept × (1 - r)(Σw)².
+    """
+    weights, squared_weights, totals, squares = sums
+    ratios, left = squared_weights / weights**2, (1 - leverage).clip(0)
+    products = ((1 - leverage * ratios) * totals**2 - left * squares) / weights**2
+    # Past the usual size, a larger cluster says little more about the variance between them.
+    trust = (weights / (weights + np.median(weights))) ** 2
+    if (expected := trust @ (kept * (1 - ratios))) < 1e-6 or trust @ products <= 0:
+        return 0.0, 0.0, np.inf
+    variance = float(trust @ products / expected)
+    share = min(variance * squared_weights.sum() / squares.sum(), _MOST_CORRELATION)
+    return variance, share, float((trust @ left) ** 2 / (trust**2 @ left))
+
+
+def _one_way(
+    sums: _ClusterSums, inverse: Array, influence: Array, independent: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Return S, what the random intercept adds to M, ν, and the df of that variance.
+
+    Bell and McCaffrey's correction needs a matrix for each cluster. Here it is one number for each
+    cluster and estimate, from sums that merge over blocks.
+    """
+    scores, columns, totals = (each.sums for each in sums)
+    weights, squares, along = totals[:, 0] + 1e-150, totals[:, 4:] + 1e-300, columns @ influence
+    # hᵍᵏ is how far the fit at cluster g's mean follows an effect of cluster k.
+    white = columns @ inverse
+    of_mean = np.einsum("ij,ij->i", white, columns) / weights
+    followed = np.einsum("ij,ij->i", white @ (columns.T @ columns), white) / weights**2
+    variance, share, df = _random_intercept(
+        np.vstack([weights, totals[:, 1:4].T]), of_mean, (1 - 2 * of_mean + followed).clip(0)
+    )
+    # An estimate rests on a cluster's mean for the share `between`, and else on its spread.
+    between = (along**2 / weights[:, None] / squares).clip(0, 1)
+    leverage = between * of_mean[:, None] + (1 - between) * squares / squares.sum(axis=0)
+    kept = kept_share(leverage, 1.0)
+    expected = variance * along**2 + (1 - share) * squares * independent.diagonal() / squares.sum(
+        axis=0
+    )
+    corrected = np.where(kept > _EXACT, scores @ influence / np.sqrt(kept), np.sqrt(expected))
+    shares = expected / (expected.sum(axis=0) + 1e-300)
+    own_df = (1 / ((shares**2 / kept.clip(0.1)).sum(axis=0) + 1e-300)).clip(1, len(weights) - 1)
+    return (
+        corrected.T @ corrected,
+        variance * along.T @ along - share * independent,
+        own_df,
+        np.array(df),
+    )
+
+
+def _clustered(
+    ways: Sequence[Any], inverse: Array, influence: Array, independent: Array, df_resid: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Return S, M and their degrees of freedom.
+
+    Two ways give S₁ + S₂ - S₁₂ (Cameron, Gelbach and Miller, 2011), and never less than either.
+    """
+    found = [_one_way(_ClusterSums(*way), inverse, influence, independent) for way in ways[:2]]
+    robust, modelled = sum(way[0] for way in found), independent + sum(way[1] for way in found)
+    each = np.array([way[0].diagonal() for way in found]) + 1e-300
+    variances = each.sum(axis=0)
+    if len(ways) > 2:
+        cells = ((ways[2][0].sums @ influence) ** 2).sum(axis=0)
+        variances = np.maximum(variances - cells, each.max(axis=0))
+        scale = np.sqrt(variances / each.sum(axis=0))
+        robust = robust * scale * scale[:, None]
+        values, vectors = np.linalg.eigh(modelled)
+        modelled = (vectors * abs(values)) @ vectors.T
+    df = variances**2 / (
+        sum(own**2 / way[2] for own, way in zip(each, found, strict=True)) + 1e-300
+    )
+    added = [abs(way[1].diagonal()) / (modelled.diagonal() + 1e-300) for way in found]
+    unsure = sum(own.clip(0, 1) ** 2 / way[3] for own, way in zip(added, found, strict=True))
+    return np.asarray(robust), modelled, df.clip(1), np.minimum(df_resid, 1 / (unsure + 1e-300))

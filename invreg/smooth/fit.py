@@ -1,0 +1,315 @@
+"""The one Newton loop: penalised, reweighted least squares, with a pass over the rows a step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+from scipy.linalg import lapack
+
+from invreg.core.arrays import Array
+from invreg.core.rows import add
+from invreg.smooth.design import Design, Term
+from invreg.smooth.families import Centring, Family, Part
+from invreg.smooth.observations import Observations, Source
+from invreg.smooth.penalty import Penalty, restricted_strengths
+from invreg.smooth.units import UnitSums
+
+_HALVINGS = 12
+_SWEEPS = 2
+"""Of the blocks' strengths in a step. The second has the dispersion that the first has left."""
+_EXACT = 1e-10
+"""A fit that leaves this share of the variation in η is exact."""
+
+
+class Predictor(Protocol):
+    """Linear predictors η, as a function of some coefficients. It need not be linear in them."""
+
+    @property
+    def term(self) -> Term:
+        """The first coefficients are this term's, and the others those of dense columns."""
+
+    @property
+    def coefficients(self) -> Array: ...
+
+    @property
+    def penalty(self) -> Penalty: ...
+
+    def eta(self, rows: Observations) -> Array:
+        """Rows × linear predictors, with the offset."""
+
+    def linearise(self, rows: Observations) -> tuple[Array, Sequence[Design]]:
+        """Return `eta`, and the derivative of each of its columns in the coefficients."""
+
+    def moved(self, step: Array) -> Self: ...
+
+    def constraints(self, gram: Array) -> Array:
+        """Columns to which a step must be orthogonal, where the coefficients are redundant."""
+
+
+P = TypeVar("P", bound=Predictor)
+
+
+def working_parts(
+    family: Family, rows: Observations, eta: Array, designs: Sequence[Design]
+) -> list[Part]:
+    """Each linear predictor's score and information, for one case of each row."""
+    scores, weights = family.working(rows, eta)
+    if rows.precisions is not None:
+        scores, weights = scores * rows.precisions, weights * rows.precisions
+    # A floor bounds the working residual of a badly missed row, and moves no optimum.
+    weights = np.maximum(weights, 1e-4 * abs(scores) * family.is_bounded + 1e-200)
+    return [Part(*own) for own in zip(designs, scores.T, weights.T, strict=True)]
+
+
+def misfit(family: Family, rows: Observations, eta: Array) -> float:
+    """The deviance of some rows, or whatever else their family minimises."""
+    each = family.misfit(rows, eta)
+    return float(
+        (rows.case_weights @ (each if rows.precisions is None else each * rows.precisions)).sum()
+    )
+
+
+def _sums(
+    predictor: Predictor, family: Family, near: Predictor | None, robust: bool, rows: Observations
+) -> tuple[Any, ...]:
+    with np.errstate(all="ignore"):
+        own, designs = predictor.linearise(rows)
+        eta, weights = own if near is None else near.eta(rows), rows.case_weights
+        parts = working_parts(family, rows, eta, designs)
+        products = (
+            part.design.products(weights * part.weights, part.scores / part.weights + gap)
+            for part, gap in zip(parts, (eta - own).T, strict=True)
+        )
+        pearson = sum(weights @ (part.scores**2 / part.weights) for part in parts)
+        totals = [misfit(family, rows, eta), pearson, weights.sum(), weights @ rows.each_weight]
+        return (
+            reduce(add, products),
+            np.array([*totals, weights.sum() * len(parts)]),
+            family.shared(rows, eta, parts),
+            reduce(add, (UnitSums.of(rows, *part[:2]) for part in parts)) if robust else 0,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Equations(Generic[P]):
+    """The normal equations for a step from a predictor: all that one pass finds."""
+
+    predictor: P
+    family: Family
+    gram: Array
+    """X'WX."""
+    score: Array
+    """X'Wz, for the working residuals z."""
+    squares: float
+    """z'Wz."""
+    deviance: float
+    nobs: float
+    """The rows' total weight."""
+    n_values: float
+    """That times the number of linear predictors."""
+    design_effect: float
+    """Kish's Σw² / Σw, by which case weights raise a variance."""
+    centring: Centring | None
+    middle: Array | None
+    """Σ gg' for the scores g of independent units, over the mean square of z."""
+
+    @staticmethod
+    def at(
+        predictor: P,
+        family: Family,
+        rows: Source,
+        near: Predictor | None = None,
+        robust: bool = False,
+    ) -> "Equations[P]":
+        """Read the rows. The working response is taken about `near`, if that is given."""
+        with np.errstate(all="ignore"):
+            family = family.profiled(rows, (near or predictor).eta)
+            products, totals, shared, units = rows.reduce(
+                partial(_sums, predictor, family, near, robust)
+            )
+            every, centring = predictor.term.assemble(*products), family.centring(shared)
+            gram = every[:-1, :-1] if centring is None else every[:-1, :-1] - centring.lost
+            deviance, pearson, nobs, squared, n_values = totals
+            middle = None
+            if robust:
+                middle = units.middle
+                middle /= family.dispersion or pearson / n_values + 1e-300
+        deviance = deviance if np.isfinite(every).all() else np.inf
+        sizes = nobs, n_values, squared / nobs
+        return Equations(
+            predictor,
+            family,
+            gram,
+            every[-1, :-1],
+            every[-1, -1],
+            deviance,
+            *sizes,
+            centring,
+            middle,
+        )
+
+    def dispersion(self, step: Array, edf: float) -> float:
+        """The family's own, or else Pearson's estimate after a step."""
+        left = self.squares - step @ (2 * self.score - self.gram @ step)
+        left = max(left, _EXACT * (self.squares + self.n_values * self._least))
+        return self.family.dispersion or left / max(self.n_values - edf * self.design_effect, 1)
+
+    @cached_property
+    def _least(self) -> float:
+        coefficients = self.predictor.coefficients
+        return float(coefficients @ self.gram @ coefficients / self.n_values) + 1e-290
+
+
+def invert(matrix: Array) -> Array:
+    """Invert a symmetric matrix that may be singular, but for a ridge at the level of rounding."""
+    scale = np.sqrt(abs(matrix.diagonal()) + 1e-14 * abs(matrix.diagonal()).min() + 1e-300)
+    scaled, at = matrix / scale / scale[:, None], np.diag_indices(len(matrix))
+    for ridge in np.logspace(-13, 1, 8):
+        scaled[at] = 1 + ridge
+        factor, failed = lapack.dpotrf(scaled)
+        if not failed:
+            upper = lapack.dpotri(factor)[0]
+            return np.asarray((upper + np.triu(upper, 1).T) / scale / scale[:, None])
+    raise np.linalg.LinAlgError("The information is not finite.")
+
+
+def constrained(matrix: Array, constraints: Array) -> Array:
+    """Return the inverse of `matrix` among the steps that are orthogonal to `constraints`."""
+    if not constraints.any():
+        return invert(matrix)
+    scale = np.sqrt(abs(matrix.diagonal()) + 1e-300)[:, None]
+    left, values, _ = np.linalg.svd(constraints / scale, full_matrices=False)
+    normals = left[:, values > 1e-6 * values[0]] * scale
+    inverse = invert(matrix + normals @ normals.T)
+    along = inverse @ normals
+    return np.asarray(inverse - along @ invert(normals.T @ along) @ along.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit(Generic[P]):
+    """Normal equations with a penalty, and the step that solves them."""
+
+    equations: Equations[P]
+    strengths: Array
+    tolerance: float = 0.0
+
+    @property
+    def predictor(self) -> P:
+        return self.equations.predictor
+
+    @property
+    def family(self) -> Family:
+        return self.equations.family
+
+    @cached_property
+    def penalty(self) -> Array:
+        return self.predictor.penalty.matrix(self.strengths)
+
+    @cached_property
+    def objective(self) -> float:
+        """The deviance plus the penalty."""
+        coefficients = self.predictor.coefficients
+        return float(self.equations.deviance + coefficients @ self.penalty @ coefficients)
+
+    @cached_property
+    def inverse(self) -> Array:
+        """(X'WX + P)⁻¹."""
+        gram = self.equations.gram
+        return constrained(gram + self.penalty, self.predictor.constraints(gram))
+
+    @cached_property
+    def _gradient(self) -> Array:
+        return np.asarray(self.equations.score - self.penalty @ self.predictor.coefficients)
+
+    @cached_property
+    def step(self) -> Array:
+        return np.asarray(self.inverse @ self._gradient)
+
+    @property
+    def estimate(self) -> P:
+        """The predictor after the last step, which is small if the fit has converged."""
+        return self.predictor.moved(self.step) if self.converged else self.predictor
+
+    @cached_property
+    def edf(self) -> Array:
+        """Each coefficient's effective degrees of freedom."""
+        return np.asarray(np.einsum("ij,ij->i", self.inverse, self.equations.gram))
+
+    @cached_property
+    def dispersion(self) -> float:
+        return self.equations.dispersion(self.step, self.edf.sum())
+
+    @property
+    def decrement(self) -> float:
+        """What the step promises, as a chi-square: its squared length in standard errors."""
+        return float(self.step @ self._gradient / self.dispersion)
+
+    @property
+    def converged(self) -> bool:
+        return self.decrement < self.tolerance
+
+    @property
+    def kept(self) -> Array:
+        """Whether each of the penalty's blocks is in the fit."""
+        return np.array(
+            [self.edf[block.positions].sum() > 1e-3 for block in self.predictor.penalty.blocks],
+            bool,
+        )
+
+    def tuned(self) -> "Fit[P]":
+        """Choose the strengths by the restricted likelihood of the working model."""
+        fit, equations = self, self.equations
+        for _ in range(_SWEEPS * bool(len(self.strengths))):
+            assert equations.middle is not None, "the pass was robust"
+            estimate = fit.predictor.coefficients + fit.step
+            own = equations.gram, equations.middle, fit.inverse, estimate, fit.dispersion
+            strengths = restricted_strengths(fit.predictor.penalty, fit.strengths, *own)
+            if np.allclose(strengths, fit.strengths, rtol=0.5, atol=0):
+                break
+            fit = replace(fit, strengths=strengths)
+        return fit
+
+
+def fit(
+    predictor: P,
+    family: Family,
+    rows: Source,
+    *,
+    steps: int = 60,
+    tolerance: float = 1e-6,
+    tunings: int = 6,
+    strengths: Array | None = None,
+    near: Predictor | None = None,
+) -> Fit[P]:
+    """Minimise the deviance plus the penalty, by Fisher's scoring with halved steps.
+
+    It has converged when `Fit.decrement` is below `tolerance`. Before each of the first `tunings`
+    steps the penalty's strengths are chosen afresh. Then they stay, so that they cannot cycle.
+    `near` is a fit on another basis, from whose η the first step is taken.
+    """
+    tunings *= bool(predictor.penalty.blocks)
+    equations = Equations.at(predictor, family, rows, near, tunings > 0)
+    if not np.isfinite(equations.deviance):
+        raise ValueError(
+            f"The {family.name} model cannot start, since its link carries a mean out of range. "
+            "Use the log link, or check the offset."
+        )
+    strengths = predictor.penalty.off(equations.gram) if strengths is None else strengths
+    now, lowest = Fit(equations, strengths, tolerance), float(np.finfo(float).max)
+    for count in range(steps + 1):
+        now = now.tuned() if count < tunings else now
+        if count or near is None:
+            if now.converged or count == steps:
+                break
+            lowest = now.objective
+        for halving in range(_HALVINGS):
+            moved = now.predictor.moved(now.step / 2**halving)
+            equations = Equations.at(moved, now.family, rows, None, count + 1 < tunings)
+            if (trial := replace(now, equations=equations)).objective <= lowest:
+                break
+        else:  # What the step promises is lost in rounding, or in the curvature that it ignores.
+            break
+        now = trial
+    return now

@@ -1,0 +1,128 @@
+"""Survival curves and their quantiles, from a fit of the hazard.
+
+Nothing is predicted past the follow-up: a curve is NaN there, and a quantile that it has not
+reached by then is infinite.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.saving import saved
+from invreg.smooth.design import Design
+from invreg.smooth.fit import Fit, Predictor
+from invreg.smooth.hazard import Hazard, RiskSets
+from invreg.smooth.observations import Observations, Source
+from invreg.smooth.prediction import Estimate, critical
+from invreg.smooth.units import UnitSums
+
+
+@saved("baseline")
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The cumulative hazard Λ at η = 0. Tables are strata × steps, and start before any time."""
+
+    times: Array
+    cumulative: Array
+    variances: Array
+    """Of log Λ, if the coefficients were known."""
+    means: Array
+    """Strata × steps × coefficients: the mean gradient of η among those at risk, up to then."""
+    ends: Array
+    """The longest follow-up in each stratum."""
+
+    @staticmethod
+    def of(
+        fit: Fit[Any], rows: Source, ends: Array, coordinates: Array | None = None
+    ) -> "Baseline":
+        """`coordinates` turns the fit's gradient into the one that its `Estimate` has."""
+        hazard, risk_sets = fit.family, fit.equations.centring
+        assert isinstance(hazard, Hazard) and isinstance(risk_sets, RiskSets)
+        hazard = hazard.profiled(rows, fit.estimate.eta)
+        cumulative, variances = (hazard.efron[at].cumsum(axis=1) for at in (0, 2))
+        # Weights and clusters raise the variance as they do that of the martingale residuals' sum.
+        units, apart = rows.reduce(partial(_residual_sums, fit.estimate, hazard))
+        effect = fit.equations.design_effect * max(units.middle[0, 0] / (apart + 1e-300), 1)
+        divisor = np.where(cumulative > 0, cumulative, np.inf)
+        means = (
+            risk_sets.cumulative()
+            / risk_sets.hazard.efron[0].cumsum(axis=1).clip(1e-300)[..., None]
+        )
+        means = means if coordinates is None else means @ coordinates
+        return Baseline(hazard.times, cumulative, effect * variances / divisor**2, means, ends)
+
+    def _errors(self, estimate: Estimate, x: Array, strata: Array, steps: Array) -> Array:
+        """Return the standard error of each row's log Λ at a step, and its df (Tsiatis, 1981)."""
+        variances, df = estimate.covariance.variances(Design.of(x - self.means[strata, steps]))
+        return np.array([np.sqrt(variances + self.variances[strata, steps]), df])
+
+    def survival(
+        self, estimate: Estimate, rows: Observations, times: Array, alpha: float | None = None
+    ) -> Array:
+        """Return figures × rows × times: the probability of outliving each time.
+
+        With `alpha` there follow its standard error, and the ends of an interval on the log of Λ.
+        """
+        strata, steps = _strata(rows), self.times.searchsorted(times, "right")
+        hazards = estimate.mean(rows) * self.cumulative[strata[:, None], steps]
+        hazards[times > self.ends[strata, None]] = np.nan
+        if alpha is None:
+            return np.exp(-hazards)[None]
+        x = estimate.linearise(rows)[2][0].to_array()
+        errors, df = np.stack([self._errors(estimate, x, strata, at) for at in steps], axis=2)
+        factor = np.exp(np.minimum(critical(df, alpha) * errors, 300))
+        middle, lower, upper = (np.exp(-hazards * each) for each in (1, factor, 1 / factor))
+        return np.array([middle, middle * hazards * errors, lower, upper])
+
+    def _steps(self, hazards: Array, strata: Array) -> Array:
+        """The first step at which each row's baseline reaches a value, or one past the last."""
+        steps = np.empty(len(strata), np.intp)
+        for stratum in np.unique(strata):
+            own = strata == stratum
+            steps[own] = self.cumulative[stratum].searchsorted(hazards[own]).clip(1)
+        return steps
+
+    def _time(self, hazards: Array, strata: Array) -> Array:
+        return np.append(self.times, np.inf)[self._steps(hazards, strata) - 1]
+
+    def quantile(self, ratios: Array, rows: Observations, share: float = 0.5) -> Array:
+        """The time by which a share of such rows have had the event, for these hazard ratios."""
+        return self._time(-np.log1p(-share) / ratios, _strata(rows))
+
+    def intervals(self, estimate: Estimate, rows: Observations, alpha: float) -> list[Array]:
+        """Return the median, its standard error, its interval, and that for a new row's time."""
+        strata, ratios = _strata(rows), estimate.mean(rows)[:, 0]
+        steps = self._steps(np.log(2) / ratios, strata).clip(max=len(self.times))
+        errors, df = self._errors(
+            estimate, estimate.linearise(rows)[2][0].to_array(), strata, steps
+        )
+        reach = critical(df, alpha) * errors
+        # A new time's distance from the median on the log of Λ, and the error, add in squares.
+        gaps = np.log(np.log([1 - alpha / 2, alpha / 2]) / np.log(0.5))
+        moves = [0, -reach, reach, *(np.sign(gap) * np.hypot(gap, reach) for gap in gaps)]
+        hazards = (np.log(2) / ratios * np.exp(np.clip(move, -300, 300)) for move in moves)
+        median, lower, upper, *new = (self._time(each, strata) for each in hazards)
+        width = np.where(np.isfinite(upper), upper, np.nan) - lower
+        return [median, width / (2 * critical(df, alpha)), lower, upper, *new]
+
+    def residuals(self, ratios: Array, rows: Observations) -> Array:
+        """The martingale residuals: each row's event, less its cumulative hazard."""
+        time, event, entry = rows.response.T
+        steps = Hazard(self.times).steps(time, event, entry)
+        before, last = (self.cumulative[_strata(rows), at] for at in steps)
+        return np.asarray(event - ratios * (last - before))
+
+
+def _strata(rows: Observations) -> Array:
+    return np.zeros(len(rows), np.intp) if rows.strata is None else rows.strata
+
+
+def _residual_sums(
+    predictor: Predictor, hazard: Hazard, rows: Observations
+) -> tuple[UnitSums, float]:
+    residuals = hazard.working(rows, predictor.eta(rows))[0][:, 0]
+    apart = float((rows.case_weights * rows.each_weight) @ residuals**2)
+    return UnitSums.of(rows, Design.of(np.ones((len(rows), 1))), residuals), apart
