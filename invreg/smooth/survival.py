@@ -70,7 +70,7 @@ class Baseline:
         hazards = estimate.mean(rows) * self.cumulative[strata[:, None], steps]
         hazards[times > self.ends[strata, None]] = np.nan
         if alpha is None:
-            return np.exp(-hazards)[None]
+            return np.asarray(np.exp(-hazards)[None])
         x = estimate.linearise(rows)[2][0].to_array()
         errors, df = np.stack([self._errors(estimate, x, strata, at) for at in steps], axis=2)
         factor = np.exp(np.minimum(critical(df, alpha) * errors, 300))
@@ -86,7 +86,7 @@ class Baseline:
         return steps
 
     def _time(self, hazards: Array, strata: Array) -> Array:
-        return np.append(self.times, np.inf)[self._steps(hazards, strata) - 1]
+        return np.asarray(np.append(self.times, np.inf)[self._steps(hazards, strata) - 1])
 
     def quantile(self, ratios: Array, rows: Observations, share: float = 0.5) -> Array:
         """The time by which a share of such rows have had the event, for these hazard ratios."""
