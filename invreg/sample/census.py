@@ -1,19 +1,26 @@
 """How many rows a model uses, how they were collected, and what a summary says of that."""
 
+from typing import Any
+
 from invreg.sample.design import Design
+from invreg.tables.selection import WeightSummary
 
 
 class Census:
-    """The part of a sample that needs no rows. `counts` are the cases used, and those dropped."""
+    """The part of a sample that needs no rows. Its arguments are those of the saved format.
+
+    `counts` are the cases used, and those dropped as incomplete and by weight.
+    """
 
     def __init__(
         self,
         design: Design,
         counts: tuple[int, int, int],
         weighted: bool,
-        nrows: int | None,
-        whole_weights: bool,
-        clustering: tuple[str, str, int] | None,
+        nrows: int | None = None,
+        whole_weights: bool = False,
+        mean_weight: float = 1.0,
+        clustering: tuple[str, str, int] | None = None,
     ) -> None:
         self.design, self.sides = design, design.sides
         self.nobs, self.n_missing, self.n_zero_weight = counts
@@ -21,17 +28,34 @@ class Census:
         """The number of rows. `nobs` is that of the cases, which is larger if rows are counted."""
         self.weighted = weighted
         """Whether the case weights are unequal."""
+        self.mean_weight = mean_weight
+        """The mean of the cases' weights as given. The rows' weights have been divided by it."""
         self._whole_weights, self._clustering = whole_weights, clustering
+
+    @staticmethod
+    def _of_weights(given: WeightSummary) -> dict[str, Any]:
+        return {
+            "weighted": given.least < given.greatest,
+            "whole_weights": given.whole and given.greatest > 1,
+            "mean_weight": given.mean,
+        }
+
+    def _to_state(self) -> dict[str, Any]:
+        # The clusters' labels may be people's names, and serve nothing without the rows.
+        return {
+            "design": self.design.without("cluster"),
+            "counts": (self.nobs, self.n_missing, self.n_zero_weight),
+            "weighted": self.weighted,
+            "nrows": self.nrows,
+            "whole_weights": self._whole_weights,
+            "mean_weight": self.mean_weight,
+            "clustering": self.clustering,
+        }
 
     @property
     def counted(self) -> bool:
         """Whether some rows stand for several cases."""
         return self.nobs != self.nrows
-
-    @property
-    def whole_weights(self) -> bool:
-        """Whether the case weights are all whole numbers, as counts would be."""
-        return self._whole_weights
 
     @property
     def clustering(self) -> tuple[str, str, int] | None:
@@ -63,10 +87,14 @@ class Census:
             facts.append((label, f"{count:,} {link} {name}"))
         return facts + [("Weights", "unequal")] * self.weighted
 
-    def notes(self) -> list[str]:
-        """What a summary should say of how the rows were read."""
+    def notes(self, relative_weights: bool = True) -> list[str]:
+        """What a summary should say of how the rows were read.
+
+        A model to which the weights' size matters, as that of trials does, has no
+        `relative_weights`, and must not advise ``freq_weights=``.
+        """
         notes = []
-        if self.whole_weights and not self.counted:
+        if relative_weights and self._whole_weights and not self.counted:
             notes.append(
                 "The weights are whole numbers, and were read as relative weights of "
                 f"{self.nobs:,} cases. If they count cases, pass them as freq_weights=."

@@ -29,7 +29,7 @@ from invreg.sample.learning import Training, build_side
 from invreg.sample.local import LocalSample, RowFunction, Sample
 from invreg.tables.errors import FormulaError, listing
 from invreg.tables.labels import Labels, label_rows, no_rows
-from invreg.tables.selection import Selection, select_rows
+from invreg.tables.selection import Selection, WeightSummary, select_rows
 from invreg.tables.table import Table
 from invreg.tables.variables import concatenate
 
@@ -41,15 +41,12 @@ class _View:
     """Makes a sample of the rows of one partition."""
 
     design: Design
-    mean_weight: float | None
-    """Over all the cases. None where the weights are equal, and so serve only to drop rows."""
+    given: WeightSummary
 
     def __call__(
         self, function: Callable[..., T], table: Table, selection: Selection, *more: Any
     ) -> T:
-        if self.mean_weight is None:
-            selection = replace(selection, weights=None)
-        return function(LocalSample(self.design, table, selection, None, self.mean_weight), *more)
+        return function(LocalSample(self.design, table, selection, None, self.given), *more)
 
 
 def read_dask(
@@ -70,9 +67,8 @@ def read_dask(
         # A response is usually sliced next, and this spares that its first pass.
         ahead = _variables({k: v for k, v in sides.items() if k == "response" and provisional})[:1]
         design, found = _learn(partitions, sides, _weigh, partial(_tally_columns, ahead))
-        (low, high, log_total, whole), partitions.tallies = found
-        mean_weight = float(np.exp(log_total) / partitions.counts[1]) if low < high else None
-        return DaskSample(partitions, _View(design, mean_weight), whole and high > 1)
+        given, partitions.tallies = found
+        return DaskSample(partitions, _View(design, given))
 
     if provisional:
         # The fault may lie in a row that another column would have dropped.
@@ -128,21 +124,8 @@ def _tally_columns(names: list[str], table: Table, selection: Selection, cases: 
     }
 
 
-def _weigh(table: Table, selection: Selection, cases: Cases) -> Any:
-    """Return the least and greatest weights, the log of their total, and if they are all whole."""
-    weights = np.ones(1) if selection.weights is None else selection.weights
-
-    def own() -> Any:
-        high = weights.max()
-        counts = 1 if selection.counts is None else selection.counts
-        log_total = np.log(high) + np.log(np.sum(weights / high * counts))
-        return weights.min(), high, log_total, bool((weights == np.rint(weights)).all())
-
-    return cases.total(own, _join_weights)
-
-
-def _join_weights(a: Any, b: Any) -> Any:
-    return min(a[0], b[0]), max(a[1], b[1]), np.logaddexp(a[2], b[2]), a[3] and b[3]
+def _weigh(table: Table, selection: Selection, cases: Cases) -> WeightSummary:
+    return cases.total(partial(WeightSummary.of, selection))
 
 
 def _extract(names: Sequence[str], share: float, table: Table, selection: Selection) -> list[Any]:
@@ -193,10 +176,9 @@ class DaskSample(Sample):
 
     read_again: Callable[[], "DaskSample"]
 
-    def __init__(self, partitions: Partitions, view: _View, whole_weights: bool) -> None:
-        nrows, nobs, n_missing, n_zero_weight = partitions.counts
-        counts, weighted = (nobs, n_missing, n_zero_weight), view.mean_weight is not None
-        super().__init__(view.design, counts, weighted, None, nrows, whole_weights)
+    def __init__(self, partitions: Partitions, view: _View) -> None:
+        nrows, *cases = partitions.counts
+        super().__init__(view.design, cases, nrows=nrows, **self._of_weights(view.given))
         self.partitions, self.view = partitions, view
 
     def confirm(self, make: Callable[[Sample], T]) -> T:
@@ -264,7 +246,7 @@ class DaskSample(Sample):
         merged = rewritten_sides(self.design, Table.of(empty_frame(frame)), sides, caller)
         if set(_variables(merged)) <= set(reader.names):
             view = replace(self.view, design=_learn(self.partitions, merged)[0])
-            return DaskSample(self.partitions, view, self.whole_weights)
+            return DaskSample(self.partitions, view)
         sample = read_dask(frame, merged, reader)
         if sample.nrows != self.nrows:
             raise ValueError(

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any
 
@@ -38,6 +38,9 @@ class Design:
     """For a model built from arrays, the names given to each side's columns."""
     named: tuple[str, ...] = ()
     """The sides among those whose names are the user's own."""
+
+    def without(self, *sides: str) -> "Design":
+        return replace(self, sides={k: side for k, side in self.sides.items() if k not in sides})
 
     def expressions(self, sides: Iterable[str] | None = None) -> list[Expression]:
         chosen = self.sides if sides is None else sides

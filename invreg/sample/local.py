@@ -28,7 +28,13 @@ from invreg.sample.learning import Training, bare_numbers, build_side
 from invreg.sample.response import Response
 from invreg.tables.errors import FormulaError
 from invreg.tables.labels import Labels, label_rows
-from invreg.tables.selection import Selection, drop_incomplete, no_rows_error, select_rows
+from invreg.tables.selection import (
+    Selection,
+    WeightSummary,
+    drop_incomplete,
+    no_rows_error,
+    select_rows,
+)
 from invreg.tables.table import Table
 from invreg.tables.variables import Variable
 
@@ -46,16 +52,9 @@ class Sample(Census):
     """Whether the rows in use were told from some of the columns, with a full pass to come."""
 
     def __init__(
-        self,
-        design: Design,
-        counts: tuple[int, int, int],
-        weighted: bool,
-        null_vectors: dict[str, list[Array | None]] | None = None,
-        nrows: int | None = None,
-        whole_weights: bool = False,
-        clustering: tuple[str, str, int] | None = None,
+        self, *args: Any, null_vectors: dict[str, list[Array | None]] | None = None, **census: Any
     ) -> None:
-        super().__init__(design, counts, weighted, nrows, whole_weights, clustering)
+        super().__init__(*args, **census)
         self._null_vectors = null_vectors or {}
 
     @cached_property
@@ -173,17 +172,8 @@ class Sample(Census):
         return Sample(**Sample._to_state(self))
 
     def _to_state(self) -> dict[str, Any]:
-        # The clusters' labels may be people's names, and serve nothing without the rows.
-        sides = {name: side for name, side in self.sides.items() if name != "cluster"}
-        return {
-            "design": replace(self.design, sides=sides),
-            "nrows": self.nrows,
-            "whole_weights": self.whole_weights,
-            "clustering": self.clustering,
-            "counts": (self.nobs, self.n_missing, self.n_zero_weight),
-            "weighted": self.weighted,
-            "null_vectors": {side: self.null_vectors(side) for side in sides},
-        }
+        state = super()._to_state()
+        return state | {"null_vectors": {k: self.null_vectors(k) for k in state["design"].sides}}
 
 
 def _distinct(side: str, limit: int, sample: "LocalSample", cases: Cases) -> list[Array]:
@@ -212,17 +202,15 @@ class LocalSample(Sample):
         table: Table,
         selection: Selection,
         values: dict[Factor, Variable] | None = None,
-        mean_weight: float | None = None,
+        given: WeightSummary | None = None,
     ) -> None:
-        weights, counts, nrows = selection.weights, selection.counts, selection.count(table)
+        """`given` describes the weights of all the model's rows, if these are only some."""
+        counts, nrows = selection.counts, selection.count(table)
         nobs = nrows if counts is None else int(counts.sum())
-        if weights is not None and mean_weight is None:
-            equal = not len(weights) or weights.min() == weights.max()
-            weights = None if equal else weights / weights.max()
-            mean_weight = None if weights is None else float(np.average(weights, weights=counts))
-        dropped = selection.n_missing, selection.n_zero_weight
-        super().__init__(design, (nobs, *dropped), weights is not None, nrows=nrows)
-        weights = None if weights is None else weights / (mean_weight or 1)
+        cases = nobs, selection.n_missing, selection.n_zero_weight
+        of_weights = self._of_weights(given or WeightSummary.of(selection))
+        super().__init__(design, cases, nrows=nrows, **of_weights)
+        weights = np.asarray(selection.weights) / self.mean_weight if self.weighted else None
         self.counts = None if counts is None or nobs == nrows else read_only(counts)
         """How many cases each row stands for, or None if each is one."""
         if self.counts is not None:
@@ -231,11 +219,6 @@ class LocalSample(Sample):
         """Case weights times counts, adding up to `nobs`. None if they are all 1."""
         self.table, self.selection = table, selection
         self._values = values or {}
-
-    @property
-    def whole_weights(self) -> bool:
-        given = self.selection.weights
-        return given is not None and bool((given == np.rint(given)).all() and given.max() > 1)
 
     @property
     def clusters(self) -> Array | None:

@@ -1,7 +1,6 @@
 """Applying a learned design to new rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -66,8 +65,7 @@ def _map_table(
     for expression in expressions:
         add_derived(expression, table)
     selection = drop_incomplete(table, Selection(), [v for e in expressions for v in e.variables])
-    unclustered = {name: side for name, side in design.sides.items() if name != "cluster"}
-    sample = LocalSample(replace(design, sides=unclustered), table, selection)
+    sample = LocalSample(design.without("cluster"), table, selection)
     sample = _estimable(sample, sides) if sample.nobs else sample
     if sample.nobs:
         result = label_rows(function(sample), labels, sample.selection.positions)

@@ -46,6 +46,34 @@ class Selection:
         return replace(self.take(np.flatnonzero(~mask)), **{tally: getattr(self, tally) + cases})
 
 
+@dataclass(frozen=True)
+class WeightSummary:
+    """The case weights of some rows, as they were given. The summaries of two sets of rows add."""
+
+    least: float = 1.0
+    greatest: float = 1.0
+    mean: float = 1.0
+    nobs: int = 1
+    whole: bool = True
+
+    @staticmethod
+    def of(selection: Selection) -> "WeightSummary":
+        weights, counts = selection.weights, selection.counts
+        if weights is None or not len(weights):
+            return WeightSummary()
+        least, greatest = float(weights.min()), float(weights.max())
+        mean = greatest * float(np.average(weights / greatest, weights=counts))  # cannot overflow
+        whole = least.is_integer() and bool((weights == np.rint(weights)).all())
+        nobs = len(weights) if counts is None else int(counts.sum())
+        return WeightSummary(least, greatest, mean, nobs, whole)
+
+    def __add__(self, other: "WeightSummary") -> "WeightSummary":
+        ends = min(self.least, other.least), max(self.greatest, other.greatest)
+        nobs = self.nobs + other.nobs
+        mean = self.mean + (other.mean - self.mean) * (other.nobs / nobs)
+        return WeightSummary(*ends, mean, nobs, self.whole and other.whole)
+
+
 def select_rows(
     table: Table, subset: Any, weights: Any, missing: str, freq_weights: Any = None
 ) -> Selection:

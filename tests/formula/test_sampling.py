@@ -8,6 +8,7 @@ import invreg
 from invreg.core.moments import compress
 from invreg.sample.new_data import map_rows
 from invreg.sample.reading import read_arrays, read_formula, with_arrays
+from tests.partitions import reopened
 
 SIDES = {"response": "y", "predictors": "a + b"}
 
@@ -213,3 +214,25 @@ def test_arrow_dates_order_a_series_as_numpy_dates_do(dtype):
         for day in (days, days.astype(dtype))
     )
     pd.testing.assert_frame_equal(arrow, plain)
+
+
+@pytest.mark.parametrize("backend", ["pandas", "dask"])
+@pytest.mark.parametrize("weights", ["w", "fifty", "huge"])
+def test_the_weights_keep_their_size(data, backend, weights):
+    data = data.assign(fifty=50, huge=data.w * 1e307, n=data.n + 1)
+    sample = read_formula(SIDES, on(backend, data), {}, weights=weights, freq_weights="n")
+    used = data.dropna()
+    given = used[weights].to_numpy()
+    for other in sample, sample.without_data(), reopened(sample):
+        assert other.mean_weight == pytest.approx(given @ (used.n / used.n.sum()), rel=1e-12)
+    each = sample.map_own(lambda rows: rows.weights / rows.counts * rows.mean_weight, "w")
+    np.testing.assert_allclose(np.asarray(each), given)
+    some = sample.thin(1000, "").resampled([0, 0, 5], None, "", [1, 1, 1])
+    assert some.mean_weight == pytest.approx(given[0] / 3 * 2 + given[5] / 3)
+
+
+def test_a_model_can_turn_off_the_advice_on_whole_weights(data):
+    assert read_formula(SIDES, data, {}).mean_weight == 1
+    sample = read_formula(SIDES, data, {}, weights="n").without_data()
+    assert "freq_weights=" in sample.notes()[0]
+    assert sample.notes(relative_weights=False) == []
