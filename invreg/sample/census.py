@@ -1,9 +1,13 @@
 """How many rows a model uses, how they were collected, and what a summary says of that."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from invreg.sample.design import Design
 from invreg.tables.selection import WeightSummary
+
+MANY_INCOMPLETE = 0.1
+"""Past this customary share of dropped rows, the summary names the columns that cost them."""
 
 
 class Census:
@@ -20,6 +24,7 @@ class Census:
         nrows: int | None = None,
         whole_weights: bool = False,
         mean_weight: float = 1.0,
+        missing_in: Mapping[str, int] | None = None,
         clustering: tuple[str, str, int] | None = None,
     ) -> None:
         self.design, self.sides = design, design.sides
@@ -30,6 +35,7 @@ class Census:
         """Whether the case weights are unequal."""
         self.mean_weight = mean_weight
         """The mean of the cases' weights as given. The rows' weights have been divided by it."""
+        self._missing_in = {} if missing_in is None else missing_in
         self._whole_weights, self._clustering = whole_weights, clustering
 
     @staticmethod
@@ -49,6 +55,7 @@ class Census:
             "nrows": self.nrows,
             "whole_weights": self._whole_weights,
             "mean_weight": self.mean_weight,
+            "missing_in": dict(self._missing_in),
             "clustering": self.clustering,
         }
 
@@ -94,6 +101,14 @@ class Census:
         `relative_weights`, and must not advise ``freq_weights=``.
         """
         notes = []
+        total = self.nobs + self.n_missing
+        if self._missing_in and self.n_missing > MANY_INCOMPLETE * total:
+            worst = sorted(self._missing_in.items(), key=lambda pair: (-pair[1], pair[0]))
+            listed = ", ".join(f"'{name}' ({count:,})" for name, count in worst[:3])
+            notes.append(
+                f"{self.n_missing:,} of {total:,} {'cases' if self.counted else 'rows'} were "
+                f"dropped for missing values, {'most often ' * (len(worst) > 3)}in {listed}."
+            )
         if relative_weights and self._whole_weights and not self.counted:
             notes.append(
                 "The weights are whole numbers, and were read as relative weights of "

@@ -1,5 +1,6 @@
 """Passes over the partitions of a Dask frame, each checked against the passes before it."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -80,8 +81,7 @@ class Receipt:
     n_missing: int
     n_zero_weight: int
     checksums: tuple[int, ...]
-    incomplete: frozenset[str]
-    """The columns with missing values."""
+    missing_in: Counter[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +112,7 @@ class Reader:
             selection.n_missing,
             selection.n_zero_weight,
             tuple(paired_checksums(columns, selection.positions)),
-            frozenset(name for name in self.names if len(table.faults(name)[0])),
+            selection.missing_in,
         )
 
     def visit(self, function: Visit[T], partition: Any) -> tuple[list[T], list[Receipt]]:
@@ -169,10 +169,11 @@ class Partitions:
         self.frame, self.reader = frame, reader
         self.counts: tuple[int, ...] = ()
         """The numbers of rows in use, of cases, and of cases dropped as missing and by weight."""
+        self.missing_in: dict[str, int] = {}
+        """How many cases lack each of the columns read so far, if any do."""
         self.tallies: dict[str, Tally] = {}
         """Thinned tallies of some columns, made ahead of need."""
         self._checksums: dict[str, int] = {}
-        self._incomplete: set[str] = set()
         self._receipts: list[Receipt] = []
         self._guess, self._projects = guess, True
         self._parts = list(self._columns(reader).to_delayed())
@@ -199,7 +200,7 @@ class Partitions:
         start, n_missing, n_zero_weight = 0, 0, 0
         while parts := self._parts[start : 2 * start + 1]:
             for rows, receipt in compute([submit(self.reader.specimen, part) for part in parts]):
-                self._incomplete |= receipt.incomplete
+                self.missing_in |= receipt.missing_in
                 if receipt.nrows:
                     return rows
                 n_missing += receipt.n_missing
@@ -229,7 +230,7 @@ class Partitions:
         """
         reader = self.reader
         if names is not None and self._projects and (self._guess or self._receipts):
-            needed = {reader.names[0], *names, *self._incomplete}
+            needed = {reader.names[0], *names, *self.missing_in}
             if len(narrow := tuple(n for n in reader.names if n in needed)) < len(reader.names):
                 reader = replace(reader, names=narrow)
         tasks = self._visits(reader, function)
@@ -258,7 +259,7 @@ class Partitions:
             return False
         self.counts = counts
         self._checksums |= checksums
-        self._incomplete.update(*(receipt.incomplete for receipt in receipts))
+        self.missing_in |= sum((receipt.missing_in for receipt in receipts), Counter())
         return True
 
     def tasks(self, function: Visit[Any]) -> list[Any]:

@@ -178,7 +178,8 @@ class DaskSample(Sample):
 
     def __init__(self, partitions: Partitions, view: _View) -> None:
         nrows, *cases = partitions.counts
-        super().__init__(view.design, cases, nrows=nrows, **self._of_weights(view.given))
+        weights, missing_in = self._of_weights(view.given), partitions.missing_in
+        super().__init__(view.design, cases, nrows=nrows, missing_in=missing_in, **weights)
         self.partitions, self.view = partitions, view
 
     def confirm(self, make: Callable[[Sample], T]) -> T:

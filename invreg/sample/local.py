@@ -1,5 +1,6 @@
 """The rows that a model uses, with each side of its formula evaluated on them."""
 
+from collections import Counter
 from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -209,7 +210,7 @@ class LocalSample(Sample):
         nobs = nrows if counts is None else int(counts.sum())
         cases = nobs, selection.n_missing, selection.n_zero_weight
         of_weights = self._of_weights(given or WeightSummary.of(selection))
-        super().__init__(design, cases, nrows=nrows, **of_weights)
+        super().__init__(design, cases, nrows=nrows, missing_in=selection.missing_in, **of_weights)
         weights = np.asarray(selection.weights) / self.mean_weight if self.weighted else None
         self.counts = None if counts is None or nobs == nrows else read_only(counts)
         """How many cases each row stands for, or None if each is one."""
@@ -388,6 +389,7 @@ class LocalSample(Sample):
             "weights": self.selection.weights,
             "counts": self.counts,
             "dropped": (self.n_missing, self.n_zero_weight),
+            "missing_in": dict(self._missing_in),
         }
 
     @staticmethod
@@ -399,8 +401,10 @@ class LocalSample(Sample):
         weights: Array | None,
         dropped: tuple[int, int],
         counts: Array | None = None,
+        missing_in: dict[str, int] | None = None,
     ) -> "LocalSample":
         table = Table(variables, list(variables), len(index), index, matrices)
         for expression in design.expressions():
             table.derived.update(expression.derived)
-        return LocalSample(design, table, Selection(None, weights, *dropped, counts))
+        selection = Selection(None, weights, *dropped, counts, Counter(missing_in))
+        return LocalSample(design, table, selection)

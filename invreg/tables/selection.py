@@ -1,7 +1,8 @@
 """Which rows a model uses: the subset, less the incomplete rows and those of zero weight."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ class Selection:
     n_zero_weight: int = 0
     counts: Array | None = None
     """How many cases each row in use stands for. The numbers dropped are of cases too."""
+    missing_in: Counter[str] = field(default_factory=Counter)
+    """How many of the dropped cases lack each column."""
 
     def count(self, table: Table) -> int:
         return table.nrows if self.positions is None else len(self.positions)
@@ -40,10 +43,16 @@ class Selection:
         weights, counts = (v if v is None else v[rows] for v in (self.weights, self.counts))
         return replace(self, positions=self.locate(rows), weights=weights, counts=counts)
 
-    def drop(self, mask: Array, tally: str) -> "Selection":
-        """Leave some rows out, and add their cases to "n_missing" or "n_zero_weight"."""
-        cases = int(mask.sum() if self.counts is None else self.counts[mask].sum())
-        return replace(self.take(np.flatnonzero(~mask)), **{tally: getattr(self, tally) + cases})
+    def cases(self, mask: Array) -> int:
+        """Count the cases in some of the rows in use."""
+        return int(mask.sum() if self.counts is None else self.counts[mask].sum())
+
+    def drop_missing(self, mask: Array, missing_in: Mapping[str, int]) -> "Selection":
+        return replace(
+            self.take(np.flatnonzero(~mask)),
+            n_missing=self.n_missing + self.cases(mask),
+            missing_in=self.missing_in + Counter(missing_in),
+        )
 
 
 @dataclass(frozen=True)
@@ -112,13 +121,12 @@ def _keep_positive(
     if (absent := np.isnan(values)).any():
         if missing == "raise":
             raise _missing_error(name, table, selection.locate(np.flatnonzero(absent)))
-        selection, values = selection.drop(absent, "n_missing"), values[~absent]
+        cause = {weights if isinstance(weights, str) else name: selection.cases(absent)}
+        selection, values = selection.drop_missing(absent, cause), values[~absent]
     if (zero := values == 0).any():
-        if name == "weights":
-            selection = selection.drop(zero, "n_zero_weight")
-        else:  # A row that counts no cases is no case, and so is not reported as dropped.
-            selection = selection.take(np.flatnonzero(~zero))
-        values = values[~zero]
+        if name == "weights":  # A row that counts no cases is no case, and is not reported.
+            selection = replace(selection, n_zero_weight=selection.cases(zero))
+        selection, values = selection.take(np.flatnonzero(~zero)), values[~zero]
     return selection, values
 
 
@@ -130,9 +138,15 @@ def drop_incomplete(
     faults = {name: found for name, found in faults.items() if len(found[0]) or len(found[1])}
     if not faults:
         return selection
-    used = np.zeros(table.nrows, dtype=bool)
-    used[slice(None) if selection.positions is None else selection.positions] = True
+    rows = slice(None) if selection.positions is None else selection.positions
+    cases = np.zeros(table.nrows, bool if selection.counts is None else np.int64)
+    cases[rows] = True if selection.counts is None else selection.counts
+    used = cases > 0
+    missing_in: dict[str, int] = {}
     for name, (absent, _) in faults.items():
+        gaps = pd.isna(table.variable(name).values[absent]) if name in table.matrices else True
+        each = (cases[absent, None] * gaps).sum(axis=0).tolist()
+        missing_in.update(zip(table.matrices.get(name, [name]), each, strict=True))
         if missing != "drop" and len(absent := absent[used[absent]]):
             raise _missing_error(table.culprit(name, absent[0]), table, absent, missing)
         used[absent] = False
@@ -143,8 +157,7 @@ def drop_incomplete(
                 f"{table.describe_rows(infinite)}. Correct those values, or set them to NaN to "
                 "drop the rows."
             )
-    complete = used if selection.positions is None else used[selection.positions]
-    return selection if complete.all() else selection.drop(~complete, "n_missing")
+    return selection if used[rows].all() else selection.drop_missing(~used[rows], missing_in)
 
 
 def no_rows_error(table: Table, selection: Selection, names: Iterable[str]) -> ValueError:

@@ -236,3 +236,28 @@ def test_a_model_can_turn_off_the_advice_on_whole_weights(data):
     sample = read_formula(SIDES, data, {}, weights="n").without_data()
     assert "freq_weights=" in sample.notes()[0]
     assert sample.notes(relative_weights=False) == []
+
+
+@pytest.mark.parametrize("backend", ["pandas", "dask"])
+def test_the_summary_names_the_columns_that_cost_the_most_rows(data, backend):
+    """b is missing only in the last partition, and only where y is."""
+    for name, rows in ("y", range(90, 120)), ("b", range(100, 112)), ("w", [0]), ("n", [8, 9]):
+        data[name] = data[name].mask(data.index.isin(rows))
+    frame, model = on(backend, data), invreg.SlicedInverseRegression.from_formula
+    res = model("y ~ a + b + n", frame, weights="w").fit()
+    note = "35 of 120 rows were dropped for missing values, most often in 'y' (30), 'b' (12), 'a'"
+    for sample in res.model.sample, reopened(res.model.sample):
+        assert sample.notes() == [f"{note} (2)."]
+    res.remove_data()
+    assert note in " ".join(str(res.summary()).split())
+    assert model("day.dt.day ~ a + n", frame).sample.notes() == []
+
+
+def test_dropped_cases_are_counted_within_the_subset_and_by_the_columns_of_a_matrix(data):
+    data = data.assign(n=3, b=data.b.mask(data.index >= 80))
+    sample = read_formula(SIDES, data, {}, data.index < 100, freq_weights="n")
+    assert sample.notes() == [
+        "66 of 300 cases were dropped for missing values, in 'b' (60), 'a' (6)."
+    ]
+    sample = read_arrays({"predictors": data[["a", "y", "b"]].to_numpy()}, {"predictors": "x"})
+    assert sample.notes()[0].endswith("in 'x3' (40), 'x1' (2).")
