@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from invreg.stats.ordering import value_keys
+from invreg.core.row_sample import sample_positions
+from invreg.stats.ordering import value_order
 
 MAX_POINTS = 5000
 _POINTS_PER_EXTREME = 100
@@ -35,13 +36,11 @@ def choose_points(
     if count <= limit:
         return np.arange(count), np.zeros(count, bool)
     shares = [_shares(np.asarray(column, dtype=float)) for column in columns]
-    keys = value_keys(*shares)
-    # Even steps through the keys give tied rows, which share a key, their true share.
-    order, most = np.argsort(keys), max(limit // _POINTS_PER_EXTREME, 1)
-    sample = order[((np.arange(limit - most) + 0.5) * count / (limit - most)).astype(np.intp)]
+    most = max(limit // _POINTS_PER_EXTREME, 1)
+    sample = sample_positions(*shares, limit=limit - most)
     ends = [np.flatnonzero(part == end) for part in shares for end in (part.min(), part.max())]
-    wanted = [rows[keys[rows].argmin()] for rows in ends if not np.isin(rows, sample).any()]
-    wanted += _loners(shares, order, sample).tolist()
+    wanted = [_in_order(shares, rows)[0] for rows in ends if not np.isin(rows, sample).any()]
+    wanted += _loners(shares, sample).tolist()
     rows = np.append(sample, np.array(list(dict.fromkeys(wanted))[:most], np.intp))
     return rows, np.arange(len(rows)) >= len(sample)
 
@@ -58,9 +57,11 @@ def _shares(column: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(np.fmax((column - low) / (high - low if high > low else np.inf), 0))
 
 
-def _loners(
-    shares: list[NDArray[np.float64]], order: NDArray[np.intp], sample: NDArray[np.intp]
-) -> NDArray[np.intp]:
+def _in_order(shares: list[NDArray[np.float64]], rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    return rows[value_order(*(part[rows] for part in shares))] if len(rows) else rows
+
+
+def _loners(shares: list[NDArray[np.float64]], sample: NDArray[np.intp]) -> NDArray[np.intp]:
     """Return a row from each cell of a grid that the sample misses, the remotest cells first."""
     side = int((len(sample) / 2) ** (1 / len(shares)))
     if side < 2:
@@ -68,7 +69,7 @@ def _loners(
     shape = (side,) * len(shares)
     cells = np.ravel_multi_index([(s * side).astype(np.intp) for s in shares], shape, "clip")
     seen = np.unique(cells[sample])
-    rows = order[~np.isin(cells, seen, kind="table")[order]]
+    rows = _in_order(shares, np.flatnonzero(~np.isin(cells, seen, kind="table")))
     unseen, first = np.unique(cells[rows], return_index=True)
     places = zip(np.unravel_index(unseen, shape), np.unravel_index(seen, shape), strict=True)
     squares = np.sum([np.subtract.outer(*pair) ** 2 for pair in places], axis=0)

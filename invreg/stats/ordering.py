@@ -1,9 +1,8 @@
-"""Ordering and sampling rows by their values, so that their positions never matter."""
+"""Ordering rows by their values, so that their positions never matter."""
 
 import numpy as np
 
 from invreg.core.arrays import Array
-from invreg.core.checksum import scramble
 
 
 def value_order(*columns: Array | None) -> Array:
@@ -28,21 +27,3 @@ def value_order(*columns: Array | None) -> Array:
         still = ~(starts[:-1] & starts[1:])
         tied, runs = tied[still], starts[:-1].cumsum()[still]
     return order
-
-
-def value_sample(*columns: Array | None, limit: int) -> Array:
-    """Return the positions of at most `limit` rows, at even steps through `value_order`."""
-    order = value_order(*columns)
-    return order[np.linspace(0, len(order) - 1, min(limit, len(order))).round().astype(np.intp)]
-
-
-def value_keys(*columns: Array) -> Array:
-    """Return a 64-bit key for each row that looks random, and needs no other row to compute.
-
-    The columns must be finite and free of units, such as shares of a range. They are read to
-    about six decimals, and rows that agree so far share a key.
-    """
-    keys = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
-        keys = scramble(keys + np.rint(column * 2**20 + 1).astype(np.int64).view(np.uint64))
-    return keys

@@ -15,7 +15,8 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.moments import group_products, group_sums
-from invreg.stats.row_sample import RowSample
+from invreg.core.row_sample import Lowest
+from invreg.stats.priority_sample import estimate_total, priority_sample
 
 _MAX_PRODUCTS = 5e9
 _MAX_CELLS = 2**23
@@ -90,7 +91,7 @@ class QuadraticForm:
     table: Array | None = None
     """The rows of v for each code, if they are coded. Then one Σ uᵢuᵢ' a code is enough."""
     sampled: bool = False
-    """Whether t₂ / t₁² comes from a `RowSample`. t₁ always takes in every row."""
+    """Whether t₂ / t₁² comes from a `priority_sample`. t₁ always takes in every row."""
     coverage: Array | None = None
     """Hypotheses × columns of u, to test several at once: 0 for a column that a hypothesis leaves
     out, 1 for one that it has, and c for one that stands for c columns like itself."""
@@ -121,9 +122,9 @@ class QuadraticForm:
             entries = np.square(each, out=each) @ (v_squares**2 * share)
         elif lengths is None:
             lengths = squares(u) * v.squares()
-        gram: Array | RowSample
+        gram: Array | Lowest
         if self.sampled:
-            gram = RowSample.of((u, v.dense()), lengths, _SAMPLE_ROWS, copies)
+            gram = priority_sample((u, v.dense()), lengths, _SAMPLE_ROWS, copies)
         else:
             gram = _gram(u if copies is None else u * np.sqrt(copies)[:, None], v)
         if copies is None:
@@ -134,7 +135,7 @@ class QuadraticForm:
         """Return t₁ and t₂, or a corrected `mean` and the t₂ that keeps t₁² / t₂ as it was."""
         t1, own, entries, gram = sums
         if self.sampled:
-            t2 = gram.reduce(_mean_squared_cosine, gram.size) * (t1**2 - own)
+            t2 = estimate_total(gram, _mean_squared_cosine, gram.limit) * (t1**2 - own)
         elif self.coverage is None:
             t2 = self._squared(gram).sum(axis=(-2, -1)) - own
         else:

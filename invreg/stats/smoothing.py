@@ -7,9 +7,9 @@ import numpy as np
 from invreg.core.arrays import Array
 from invreg.core.columns import Columns
 from invreg.core.moments import Moments, group_sums
+from invreg.core.row_sample import sample_positions
 from invreg.core.rows import Block, LocalRows, add, block_size, merge_pairwise
 from invreg.core.saving import saved
-from invreg.stats.ordering import value_order, value_sample
 
 _PENALTIES = np.logspace(-13, 4, 171)
 _FEWEST_IN_CELL = 3
@@ -23,12 +23,8 @@ def squared_distances(points: Array, centers: Array) -> Array:
 
 
 def representatives(points: Array, limit: int = 5000, counts: Array | None = None) -> Array:
-    """The positions of at most `limit` cases, at even quantiles of the first coordinate."""
-    if counts is None:
-        return value_sample(*points.T, limit=limit)
-    order, n = value_order(*points.T), int(counts.sum())
-    ranks = np.linspace(0, n - 1, min(limit, n)).round()
-    return np.asarray(order[counts[order].cumsum().searchsorted(ranks, "right")])
+    """The positions of at most `limit` cases."""
+    return sample_positions(points, limit=limit, counts=counts)
 
 
 def choose_centers(points: Array, count: int) -> Array:

@@ -9,13 +9,13 @@ import pandas as pd
 from patsy.builtins import C
 
 from invreg.core.arrays import Array
+from invreg.core.row_sample import sample_positions
 from invreg.core.wording import first_sentence
 from invreg.graphics.scatters import Coordinate, Curve, Scatter, Surface
 from invreg.reduction.analysis.pictures import groups_of, level_quartiles
 from invreg.reduction.common.model import ReductionModel
 from invreg.sample.local import LocalSample
 from invreg.sample.reading import with_arrays
-from invreg.stats.ordering import value_sample
 
 _FITTED_ROWS = 20_000
 """A picture's curve is fitted to at most this many rows. Its band is then a hairline already."""
@@ -42,7 +42,7 @@ class FittedCurves:
         if self.groups is not None:
             arrays["groups"] = self.groups.values
         sample = with_arrays(self.sample, ["response"] * self.survival, **arrays)
-        rows = value_sample(*(x.values for x in axes), y.values, limit=_FITTED_ROWS)
+        rows = sample_positions(*(x.values for x in axes), y.values, limit=_FITTED_ROWS)
         with warnings.catch_warnings(action="ignore"):
             some = sample.resampled(rows, None, "plot")
             return ReductionModel.refiner(self.model, some, len(axes)), rows

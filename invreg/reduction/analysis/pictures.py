@@ -8,6 +8,7 @@ from pandas.api.types import is_list_like
 
 from invreg.core.arrays import Array
 from invreg.core.cases import Cases
+from invreg.core.row_sample import sample_positions
 from invreg.core.rows import LocalRows
 from invreg.core.tally import quantiles, sort
 from invreg.formula.design import Term
@@ -19,7 +20,6 @@ from invreg.reduction.common.curves import fitted_at
 from invreg.reduction.common.model import ReductionModel
 from invreg.reduction.common.variables import group_codes, named_columns
 from invreg.sample.local import LocalSample
-from invreg.stats.ordering import value_sample
 from invreg.stats.smoothing import smooth_curve
 from invreg.tables.errors import FormulaError, listing
 
@@ -201,9 +201,9 @@ def _inverse_curves(
     rows = model.row_builder()(sample)
     if rows.slices is None and "basis" not in sample.sides and y.levels is None:
         return [smooth(y.values, x, sample.weights) for x in predictors.values()]
-    # Even quantiles follow the data, and even steps reach into its tails.
+    # A sample follows the data, and even steps reach into its tails.
     steps = np.round((y.values - y.values.min()) / (np.ptp(y.values) or 1) * _CURVE_POINTS)
-    some = value_sample(y.values, limit=_CURVE_POINTS)
+    some = sample_positions(y.values, limit=_CURVE_POINTS)
     if len(some) < sample.nrows:
         some = np.union1d(some, np.unique(steps, return_index=True)[1])
     fitted = fitted_at(model, sample, predictors, some)

@@ -8,6 +8,7 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.moments import Compressed, group_products, group_sums
+from invreg.core.row_sample import sample_rows
 from invreg.core.rows import Block, Rows
 from invreg.core.saving import saved
 from invreg.stats.smoothing import effective_size
@@ -162,89 +163,20 @@ class Scaling:
         return Batch(z, y, weights, strata, len(self.means), block.clusters, block.counts)
 
 
-@dataclass(frozen=True, eq=False)
-class _Lowest:
-    """The distinct rows with the lowest keys, in their order. Those of two blocks merge."""
-
-    keys: Array
-    counts: Array
-    rows: Array
-    """The columns, then the case weight, the stratum and the cluster."""
-    complete: bool = True
-
-    def cut(self, limit: int) -> "_Lowest":
-        order = np.argsort(self.keys)
-        # Copies of a row get keys that differ by rounding, since BLAS treats positions unequally.
-        new = np.diff(self.keys[order], prepend=-1.0) > 1e-10
-        close = np.flatnonzero(~new)
-        new[close] = (self.rows[order[close]] != self.rows[order[close - 1]]).any(axis=1)
-        starts = np.flatnonzero(new)
-        counts, first = np.add.reduceat(self.counts[order], starts)[:limit], order[starts[:limit]]
-        complete = self.complete and len(starts) <= limit
-        return _Lowest(self.keys[first], counts, self.rows[first], complete)
-
-
-def _merge_lowest(first: _Lowest, second: _Lowest, limit: int) -> _Lowest:
-    keys, counts = np.append(first.keys, second.keys), np.append(first.counts, second.counts)
-    rows = np.concatenate([first.rows, second.rows])
-    return _Lowest(keys, counts, rows, first.complete and second.complete).cut(limit)
-
-
-def _block_lowest(
-    block: Block, scaling: Scaling, mixture: Array, rates: Array | None, limit: int
-) -> _Lowest:
-    zeros = np.zeros(len(block.values), np.intp)
-    strata, clusters = (zeros if v is None else v for v in (block.strata, block.clusters))
-    counts = zeros + 1 if block.counts is None else block.counts.astype(np.int64)
-    weights = (
-        block.case_weights if block.counts is None else (block.case_weights / counts).round(12)
-    )
-    phase = block.values @ mixture - (scaling.means @ mixture)[strata]
-    # Negating the response negates every phase. The sign only parts a row from its mirror image.
-    phase = np.abs(phase) + 2e-10 * (phase > 1e-9) + 2**0.5 * weights + 3**0.5 * strata
-    phase += 7**0.5 * clusters % 1
-    # A triangle wave is uniform and continuous, so rounding cannot move a row far in the order.
-    keys = 2 * np.abs(phase - np.rint(phase))
-    if rates is not None:
-        keys *= rates[np.rint(block.values[:, -1] + scaling.origin[-1]).astype(np.intp)]
-    rows = np.column_stack([block.values, weights, strata, clusters])
-    return _Lowest(keys, counts, rows).cut(limit)
+def _class_rates(rates: Array, block: Block) -> Array:
+    return np.asarray(rates[block.values[:, -1].astype(np.intp)])
 
 
 def draw_sample(
     rows: Rows, scaling: Scaling, compressed: Compressed, shares: Array | None, limit: int
 ) -> Batch:
-    """At most `limit` rows, in an order that looks random, so that any head is a sample too.
-
-    A row's place depends on its standardised values alone: not on the order of the rows, their
-    units, or how they are split into blocks. Rare classes (by `shares`) come early, which changes
-    the link but not the directions.
-    """
-    columns = compressed.root / scaling.spreads
-    signs = np.where(columns.T @ columns[:, -1] < -1e-9 * rows.nobs, -1, 1)
-    mixture = 30 * (2 + np.sin(np.arange(1, len(signs) + 1) ** 2)) * signs / scaling.spreads
-    mixture[: len(scaling.whitener)] *= scaling.kept
-    rates = None if shares is None else np.minimum(shares * len(shares) / _RARE_CLASS, 1)
-    take = partial(_block_lowest, scaling=scaling, mixture=mixture, rates=rates, limit=limit)
-    lowest = rows.reduce(take, partial(_merge_lowest, limit=limit), scaling.origin)
-    counts, chosen = lowest.counts, lowest.rows
-    if lowest.complete:
-        # Every copy is at hand. Thin them evenly, and scatter the copies of each row.
-        places = (np.arange(size := min(limit, rows.nobs)) + 0.5) * (rows.nobs / size)
-        source = counts.cumsum().searchsorted(places)
-        copy = np.arange(size) - source.searchsorted(source)
-        keys = lowest.keys[source]
-        keys = np.where(copy > 0, (keys + copy * (5**0.5 - 1) / 2) % 1, keys)
-        chosen = chosen[source[np.argsort(keys.round(9), kind="stable")]]
-        weights = chosen[:, -3]
-    else:
-        # Copies were drawn together, so they count as one row's weight. None may take over.
-        weights = chosen[:, -3] * np.minimum(counts, np.quantile(counts, 0.99))
-    strata = chosen[:, -2].astype(np.intp) if rows.n_cells > 1 else None
-    clusters = chosen[:, -1].astype(np.intp) if rows.n_clusters else None
-    batch = scaling.batch(Block(chosen[:, :-3], None, strata, clusters=clusters))
-    batch = replace(batch, weights=weights if np.ptp(weights) > 1e-9 else None).take(slice(None))
-    if clusters is None:
+    """At most `limit` rows. Rare classes come early, which changes only the link."""
+    rates = None
+    if shares is not None:
+        rates = partial(_class_rates, np.maximum(_RARE_CLASS / len(shares) / (shares + 1e-300), 1))
+    block = sample_rows(rows, limit, compressed, rates)
+    batch = scaling.batch(replace(block, values=block.values - scaling.origin)).take(slice(None))
+    if block.clusters is None:
         return batch
     return replace(batch, design_effect=_scores_design_effect(batch, scaling.shortest > 0))
 

@@ -32,6 +32,7 @@ from invreg.stats.chisquare import scaled_chi2
 from invreg.stats.clusters import ClusterTest, cluster_products
 from invreg.stats.leverage import one_minus_leverage
 from invreg.stats.permutation import PairedRows
+from invreg.stats.priority_sample import estimate_total
 from invreg.stats.quadratic_form import QuadraticForm, Scores, squares
 
 _PASS_CELLS = 2**23  # The terms of one pass hold this many cross-products.
@@ -87,7 +88,10 @@ def dimension_tests(rows: Rows, subspace: Subspace, hessian: Hessian) -> Array:
         corrected = pairs.coverage @ scores**2 / (1 - leading) @ (scale**2 * copies)
         return plain, corrected, form.sums(scores.T, Scores(scale[:, None]), copies)
 
-    (own, pooled), (plain, corrected, sums) = null_means(means), sample.reduce(score_sums, RUN)
+    (own, pooled), (plain, corrected, sums) = (
+        null_means(means),
+        estimate_total(sample, score_sums, RUN),
+    )
     # A ratio estimate, which is exact if the sample has every row and every product.
     mean = own * corrected / np.maximum(plain, 1e-100)
     moments = form.moments(sums, (mean if hessian.residuals else np.maximum(mean, pooled)) / n)

@@ -17,8 +17,8 @@ from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
 from invreg.core.rows import Block
 from invreg.reduction.common.subspace import Subspace
+from invreg.stats.priority_sample import priority_sample
 from invreg.stats.quadratic_form import Scores
-from invreg.stats.row_sample import RowSample
 
 # All the products of up to 20 variates are used, and more of them while the work stays small.
 _PAIRS = 210
@@ -111,7 +111,9 @@ class Pairs:
         # Adding 1 to each factor leaves a chance to rows that only a correction gives a score.
         sizes = (sizes + constants.sum() + 1) * masses.sum(axis=0)
         parts = u.T, v.values if v.codes is None else v.codes, weights
-        return (totals / 2, counted.sum(axis=1)), RowSample.of(parts, sizes, _SAMPLE_ROWS, counts)
+        return (totals / 2, counted.sum(axis=1)), priority_sample(
+            parts, sizes, _SAMPLE_ROWS, counts
+        )
 
 
 def null_means(sums: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -33,6 +33,7 @@ from invreg.stats.chisquare import scaled_chi2
 from invreg.stats.clusters import ClusterTest, cluster_products, null_scores
 from invreg.stats.leverage import one_minus_leverage
 from invreg.stats.permutation import PairedRows
+from invreg.stats.priority_sample import estimate_total
 from invreg.stats.quadratic_form import QuadraticForm, Scores, squares
 
 _MOST_SLICES = 5
@@ -172,7 +173,7 @@ class SecondMomentInference(RankTests):
             products = products if moments.strata is None else products - centres[slices]
             return form.sums(products, Scores(variates.right, slices, weights * scale), copies)
 
-        sums = sample.reduce(score_sums, RUN * max(1, len(self.counts) // 2))
+        sums = estimate_total(sample, score_sums, RUN * max(1, len(self.counts) // 2))
         null_mean = np.maximum(*null_means((means[0] - masses @ excess, means[1])))
         t1, t2 = form.moments(sums, null_mean / n)
         # Whitening leverage: a row's own part in a covariance takes w / n off its products.
