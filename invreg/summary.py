@@ -5,11 +5,14 @@ import html
 import io
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from math import isnan
 from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 WIDTH = 78
 
@@ -60,6 +63,36 @@ class Panel:
     headers: Sequence[str]
     labels: Sequence[str]
     rows: Sequence[Sequence[str]]
+
+
+def coefficient_panel(
+    title: str,
+    labels: Sequence[str],
+    estimates: Mapping[str, ArrayLike],
+    errors: ArrayLike,
+    limits: ArrayLike,
+    alpha: float,
+    pvalues: ArrayLike | None = None,
+    letter: str = "z",
+) -> Panel:
+    """Tabulate estimates with their standard errors, and `limits` of rows × 2. NaN is left blank.
+
+    `estimates` has a column under each heading, as in ``{"coef": params}``. The errors are those of
+    the last. With `pvalues`, the table also has its ratio to them, headed by `letter`.
+    """
+
+    def cells(values: Any, write: Callable[[float], str] = number) -> list[str]:
+        return [write(value) for value in np.asarray(values, dtype=float).tolist()]
+
+    columns = {heading: cells(values) for heading, values in estimates.items()}
+    columns["std err"] = cells(errors)
+    if pvalues is not None:
+        ratios = np.asarray([*estimates.values()][-1]) / np.where(errors, errors, np.nan)
+        columns[letter] = cells(ratios, lambda value: "" if isnan(value) else f"{value:z.3f}")
+        columns[f"P>|{letter}|"] = cells(pvalues, pvalue)
+    lower, upper = np.reshape(np.asarray(limits), (-1, 2)).T
+    columns |= {f"[{alpha / 2:g}": cells(lower), f"{1 - alpha / 2:g}]": cells(upper)}
+    return Panel([title, *columns], list(labels), list(zip(*columns.values(), strict=True)))
 
 
 class Summary:

@@ -4,8 +4,10 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
 
 from invreg import InverseRegression, SlicedInverseRegression
+from invreg.summary import coefficient_panel
 
 
 def test_what_the_summary_says(mussels):
@@ -47,3 +49,15 @@ def test_names_stay_text(shells):
     assert {names[0], "'" + names[1], names[2]} <= set(first_cells)
     assert r"\input" not in summary.as_latex()
     assert r"\textbackslash{}input\{a\}\_\$\%" in summary.as_latex()
+
+
+def test_the_table_of_coefficients_reads_as_statsmodels_does(shells):
+    ols = sm.OLS(shells.M, shells[["L", "W", "S"]]).fit()
+    errors = ols.bse.mask(ols.bse.index == "W")
+    figures = errors, ols.conf_int(0.1), 0.1, ols.pvalues, "t"
+    panel = coefficient_panel("", ols.params.index, {"coef": ols.params}, *figures)
+    headers, *rows = ols.summary(alpha=0.1).tables[1].data
+    assert panel.headers == headers
+    assert panel.rows[1][1:3] == ("", "")
+    ours, theirs = [panel.rows[0], panel.rows[2]], [rows[0][1:], rows[2][1:]]
+    np.testing.assert_allclose(np.array(ours, float), np.array(theirs, float), atol=6e-4)

@@ -136,8 +136,8 @@ def sample_rows(
     """Return `limit` cases, or all if there are fewer, in an order that makes any head a sample.
 
     Counted rows are written out, and the case weights have mean 1. `rates` gives how many times
-    likelier each row of a block is to be drawn, which is 1 or more. The weights undo that in the
-    whole sample, and not in its head. Dask sends `rates` to the workers.
+    likelier each row of a block is to be drawn, which is 1 or more. Such rows also come early,
+    and the weights do not undo that. Dask sends `rates` to the workers.
 
     Given the rows' `moments` it takes one pass, or two if many rows are copies of others.
     """
@@ -160,10 +160,9 @@ def sample_rows(
     threshold = 1 / step
     if np.count_nonzero(~certain) > limit:
         threshold = np.partition(keys[~certain], limit)[limit]
-    chances = np.minimum(threshold * rate, 1)
-    masses = lowest.counts * np.where(certain, chances, keys < threshold)
+    masses = lowest.counts * np.where(certain, np.minimum(threshold * rate, 1), keys < threshold)
     drawn = _deal(np.where(certain, keys, keys / threshold), masses, min(limit, rows.nobs))
-    weights = (block.each_weight / chances)[drawn]
+    weights = block.each_weight[drawn]
     unequal = np.ptp(weights) > 1e-9 * weights.max()
     return replace(
         block.take(drawn), weights=weights / weights.mean() if unequal else None, counts=None

@@ -19,7 +19,7 @@ from invreg.partial_linear.terms import (
     z_name,
 )
 from invreg.sample.local import Sample
-from invreg.summary import Panel, Summary, number, pvalue
+from invreg.summary import Panel, Summary, coefficient_panel, number, pvalue
 from invreg.tables.errors import listing
 
 _MOST_SUBSETS = 20
@@ -50,30 +50,19 @@ def summarise(results: Any, alpha: float) -> Summary:
         ("BIC", f"{results.bic:.1f}"),
     ]
     notes = _notes(sample, estimates, results.choice, [] if estimates.added else model.added)
-    columns = [results.params, *([results.params_corrected] if results.cov_type == ROBUST else [])]
-    columns += [results.bse, results.tvalues, results.pvalues, results.conf_int(alpha)]
+    coefficients = {"coef": results.params}
+    if results.cov_type == ROBUST:
+        coefficients["corrected"] = results.params_corrected
+    figures = results.bse, results.conf_int(alpha), alpha, results.pvalues
+    letter = "t" if estimates.use_t else "z"
     panels = [
-        _terms_panel(pd.concat(columns, axis=1), "t" if estimates.use_t else "z", alpha),
+        coefficient_panel("Linear terms", results.params.index, coefficients, *figures, letter),
         _curve_panel(results.curve(), subsets),
         _tests_panel(results, notes),
     ]
     heading = _heading(sample, estimates, model.formula, model.added)
     panels = [panel for panel in panels if panel.rows]
     return Summary("Partially Linear Regression Results", heading, facts, panels, notes)
-
-
-def _terms_panel(table: pd.DataFrame, letter: str, alpha: float) -> Panel:
-    """`table` has each coefficient, its standard error, t, p and interval.
-
-    Under the robust covariance the corrected coefficient stands second.
-    """
-    rows = [
-        [*map(number, figures), f"{t:.3f}" if t == t else "", pvalue(p), number(low), number(high)]
-        for *figures, t, p, low, high in table.to_numpy()
-    ]
-    headers = ["Linear terms", "coef", *["corrected"] * (table.shape[1] - 6), "std err", letter]
-    headers += [f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    return Panel(headers, list(table.index), rows)
 
 
 def _curve_panel(curve: pd.DataFrame, subsets: Subsets) -> Panel:

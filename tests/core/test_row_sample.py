@@ -64,13 +64,13 @@ def test_a_wild_row_does_not_crowd_the_others_into_one_slab():
     assert_allclose(np.cov(sample[sample[:, 0] < 99].T), np.cov(values[1:].T), atol=0.25)
 
 
-def test_the_weights_undo_the_rates_and_labels_follow_their_rows():
+def test_rates_raise_the_odds_and_labels_follow_their_rows():
     values = table("continuous", 100_000)
     rare, clusters = values[:, 2] > 4, np.arange(100_000) // 10
     sample = draw(values, 2000, lambda b: 1 + 19.0 * (b.values[:, 2] > 4), clusters=clusters)
     drawn = sample.values[:, 2] > 4
-    assert drawn.mean() > 12 * rare.mean()
-    assert np.average(drawn, weights=sample.weights) == pytest.approx(rare.mean(), rel=0.2)
+    odds = [share / (1 - share) for share in (drawn.mean(), rare.mean())]
+    assert odds[0] / odds[1] == pytest.approx(20, rel=0.2)
     own = values.reshape(-1, 10, 3)[sample.clusters]
     assert (own == sample.values[:, None]).all(axis=2).any(axis=1).all()
 

@@ -16,7 +16,7 @@ from invreg.reduction.analysis.refits import Refits
 from invreg.reduction.analysis.report import MOST_PREDICTORS
 from invreg.reduction.common.subspace import Subspace, direction_labels
 from invreg.stats.subspaces import align, largest_sine
-from invreg.summary import Panel, Summary, number
+from invreg.summary import Summary, coefficient_panel, number
 
 _CERTAIN_ERRORS = 5
 
@@ -146,16 +146,10 @@ class BootstrapResults:
         for j, label in enumerate(direction_labels(d)):
             if len(self._subspace.kept) > MOST_PREDICTORS:
                 shown = self._subspace.largest(params[:, [j]], MOST_PREDICTORS)
-            table = np.column_stack([params[:, j], bse[:, j], limits[j]])[shown]
-            headers = [
-                label,
-                "std coef" if self.standardized else "coef",
-                "std err",
-                f"[{alpha / 2:g}",
-                f"{1 - alpha / 2:g}]",
-            ]
-            rows = [[number(value) for value in row] for row in table]
-            panels.append(Panel(headers, [self._names[at] for at in shown], rows))
+            names = [self._names[at] for at in shown]
+            estimates = {"std coef" if self.standardized else "coef": params[shown, j]}
+            figures = bse[shown, j], limits[j, shown], alpha
+            panels.append(coefficient_panel(label, names, estimates, *figures))
         facts = [
             ("No. Observations", f"{self._nobs:,}"),
             ("No. Resamples", f"{count:,}"),

@@ -8,7 +8,7 @@ from invreg.reduction.common.subspace import direction_labels
 from invreg.reduction.forward.hazard import Hazard
 from invreg.reduction.multi_index import tables
 from invreg.reduction.multi_index.inference import NOT_CONVERGED, ForwardInference
-from invreg.summary import Panel, Summary, number, pvalue
+from invreg.summary import Panel, Summary, coefficient_panel, pvalue
 from invreg.tables.errors import listing
 
 _CLEAR_TREND = 0.7
@@ -75,21 +75,15 @@ def _coefficients(inference: ForwardInference, alpha: float) -> tuple[list[Panel
     for j, label in enumerate(direction_labels(inference.rank) if estimate.fit.n_params else []):
         if len(subspace.kept) > MOST_PREDICTORS:
             shown = by_term(inference, subspace.largest(estimate.vectors[:, [j]], MOST_PREDICTORS))
-        rows = [
-            [
-                f"{coefficients[at, j]:z.4f}",
-                f"{errors[at, j]:.3f}",
-                number(z[at, j], 2)
-                if abs(z[at, j]) >= 1
-                else f"{z[at, j]:z.2f}".replace("nan", ""),
-                pvalue(float(estimate.covariance.pvalues(z[at, j]))),
-                *(f"{limit:z.3f}" for limit in limits[j, at]),
-            ]
-            for at in shown
-        ]
         title = label if j < estimate.fit.mean_d else f"{label} (spread)"
-        headers = [title, "coef", "std err", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-        panels.append(Panel(headers, [names[at] for at in shown], rows))
+        figures = (
+            errors[shown, j],
+            limits[j, shown],
+            alpha,
+            estimate.covariance.pvalues(z[shown, j]),
+        )
+        labels = [names[at] for at in shown]
+        panels.append(coefficient_panel(title, labels, {"coef": coefficients[shown, j]}, *figures))
     return panels, len(shown)
 
 
