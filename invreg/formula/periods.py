@@ -35,20 +35,27 @@ def as_times(variable: Variable) -> Array:
 
 
 class Periods(Transform):
-    """For T distinct times, about √T runs with near-equal numbers of cases."""
+    """For T distinct times, about √T runs with near-equal numbers of cases.
 
-    def learn(self, time: Any) -> None:
+    A `panel` with too few times for that has a period for each.
+    """
+
+    def learn(self, time: Any, panel: bool = False) -> None:
         times = as_times(as_variable(time, "time"))
-        distinct = len(self.cases.distinct(times, MOST_PERIODS**2))
-        if distinct < FEWEST_TIMES:
+        distinct = self.cases.distinct(times, MOST_PERIODS**2)
+        if len(distinct) >= FEWEST_TIMES:
+            count = min(round(len(distinct) ** 0.5), MOST_PERIODS)
+            self.breaks = Slicer.learn([times], [count], "quantile", self.cases).breaks[0][0]
+        elif panel:
+            self.breaks = distinct[:-1]
+        else:
             raise FormulaError(
-                f"The series has {distinct} distinct times, and allowing for serial dependence "
-                f"takes at least {FEWEST_TIMES}. For several short series, name each with cluster=."
+                f"The series has {len(distinct)} distinct times, and allowing for serial "
+                f"dependence takes at least {FEWEST_TIMES}. For several short series, name each "
+                "with cluster=."
             )
-        count = min(round(distinct**0.5), MOST_PERIODS)
-        self.breaks = Slicer.learn([times], [count], "quantile", self.cases).breaks[0][0]
 
-    def transform(self, time: Any) -> pd.Categorical:
+    def transform(self, time: Any, panel: bool = False) -> pd.Categorical:
         codes = assign(as_times(as_variable(time, "time")), self.breaks)
         return pd.Categorical.from_codes(codes, pd.RangeIndex(len(self.breaks) + 1))
 

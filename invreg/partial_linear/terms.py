@@ -124,7 +124,8 @@ def find_added(sample: Sample, added: Any, caller: Mapping[str, Any]) -> tuple[S
 
 def partition_terms(text: str) -> list[tuple[str, ...]]:
     """Return the terms of a right-hand side that call `partition`, each as its factors."""
-    return [term for term in written_terms(text) if COMPACT in map(written_function, term)]
+    terms = written_terms(text, conditioning="absorb=")
+    return [term for term in terms if COMPACT in map(written_function, term)]
 
 
 def linear_text(added: Any) -> str:

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from invreg.sample.design import Design
+from invreg.sample.design import CLUSTERS, FEWEST_CLUSTERS, Design
 from invreg.tables.selection import WeightSummary
 
 MANY_INCOMPLETE = 0.1
 """Past this customary share of dropped rows, the summary names the columns that cost them."""
+
+Clustering = tuple[str, str, int]
+"""The option that made clusters ("cluster" or "time"), its column, and their number."""
 
 
 class Census:
@@ -25,7 +28,8 @@ class Census:
         whole_weights: bool = False,
         mean_weight: float = 1.0,
         missing_in: Mapping[str, int] | None = None,
-        clustering: tuple[str, str, int] | None = None,
+        clustering: Clustering | None = None,
+        crossing: Clustering | None = None,
     ) -> None:
         self.design, self.sides = design, design.sides
         self.nobs, self.n_missing, self.n_zero_weight = counts
@@ -36,7 +40,8 @@ class Census:
         self.mean_weight = mean_weight
         """The mean of the cases' weights as given. The rows' weights have been divided by it."""
         self._missing_in = {} if missing_in is None else missing_in
-        self._whole_weights, self._clustering = whole_weights, clustering
+        self._whole_weights = whole_weights
+        self._saved_clusterings = {"cluster": clustering, "crossed": crossing}
 
     @staticmethod
     def _of_weights(given: WeightSummary) -> dict[str, Any]:
@@ -49,7 +54,7 @@ class Census:
     def _to_state(self) -> dict[str, Any]:
         # The clusters' labels may be people's names, and serve nothing without the rows.
         return {
-            "design": self.design.without("cluster"),
+            "design": self.design.without(*CLUSTERS),
             "counts": (self.nobs, self.n_missing, self.n_zero_weight),
             "weighted": self.weighted,
             "nrows": self.nrows,
@@ -57,6 +62,7 @@ class Census:
             "mean_weight": self.mean_weight,
             "missing_in": dict(self._missing_in),
             "clustering": self.clustering,
+            "crossing": self._clustering("crossed"),
         }
 
     @property
@@ -64,19 +70,33 @@ class Census:
         """Whether some rows stand for several cases."""
         return self.nobs != self.nrows
 
-    @property
-    def clustering(self) -> tuple[str, str, int] | None:
-        """The option that made clusters ("cluster" or "time"), its column, and their number."""
-        if "cluster" not in self.sides:
-            return self._clustering
-        (factor,) = self.sides["cluster"].factors
+    def _clustering(self, side: str) -> Clustering | None:
+        if side not in self.sides:
+            return self._saved_clusterings[side]
+        (factor,) = self.sides[side].factors
         option = "time" if factor.expression.function == "_periods" else "cluster"
         return option, factor.expression.variables[0], len(factor.levels or ())
+
+    @property
+    def clustering(self) -> Clustering | None:
+        """The clusters, or the first way of them."""
+        return self._clustering("cluster")
+
+    @property
+    def crossing(self) -> Clustering | None:
+        """The second way, if there is one, with enough clusters to be allowed for."""
+        crossing = self._clustering("crossed")
+        return crossing if crossing and crossing[2] >= FEWEST_CLUSTERS else None
 
     @property
     def n_clusters(self) -> int:
         """0 if the rows are independent."""
         return self.clustering[2] if self.clustering else 0
+
+    @property
+    def n_crossed(self) -> int:
+        """0 unless the clusters are two-way."""
+        return self.crossing[2] if self.crossing else 0
 
     def facts(self) -> list[tuple[str, str]]:
         """The entries of a summary's heading that count the rows."""
@@ -88,9 +108,9 @@ class Census:
             facts.append(("Dropped (zero weight)", f"{self.n_zero_weight:,}"))
         if self.counted:
             facts.append(("Counted in", f"{self.nrows:,} rows"))
-        if self.clustering:
-            option, name, count = self.clustering
+        for option, name, count in filter(None, [self.clustering, self.crossing]):
             label, link = ("Periods", "along") if option == "time" else ("Clusters", "of")
+            label = "Crossed with" if label in dict(facts) else label
             facts.append((label, f"{count:,} {link} {name}"))
         return facts + [("Weights", "unequal")] * self.weighted
 
@@ -114,9 +134,17 @@ class Census:
                 "The weights are whole numbers, and were read as relative weights of "
                 f"{self.nobs:,} cases. If they count cases, pass them as freq_weights=."
             )
-        if self.clustering and self.clustering[0] == "cluster" and self.n_clusters < 30:
+        ways = list(filter(None, [self.clustering, self.crossing]))
+        # The periods of one series are few by design, and their levels have been checked.
+        if ways and ways[0][0] == "cluster" and (fewest := min(way[2] for way in ways)) < 30:
+            units = "periods" if ("time", fewest) in [way[::2] for way in ways] else "clusters"
             notes.append(
-                f"With {self.n_clusters} clusters, tests and intervals are rough. Their levels "
-                "have been checked from 30."
+                f"With {fewest} {units}, tests and intervals are rough. Their levels have been "
+                "checked from 30."
+            )
+        if not self.crossing and (lost := self._clustering("crossed")):
+            notes.append(
+                f"Only the clusters of '{ways[0][1]}' are allowed for, since '{lost[1]}' has under "
+                f"{FEWEST_CLUSTERS} values. For shocks that they all share, enter it as a factor."
             )
         return notes

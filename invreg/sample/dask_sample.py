@@ -273,7 +273,8 @@ class DaskRows(Rows):
     def __init__(self, sample: DaskSample, build: Callable[[LocalSample], LocalRows]) -> None:
         self._sample, self._build = sample, build
         self._specimen = sample.on_specimen(build)[0]
-        self.nobs, self.n_clusters = sample.nobs, sample.n_clusters
+        self.nobs = sample.nobs
+        self.n_clusters, self.n_crossed = sample.n_clusters, sample.n_crossed
         self.n_cells, self.counted = self._specimen.n_cells, sample.counted
 
     def __getstate__(self) -> dict[str, Any]:

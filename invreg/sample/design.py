@@ -24,7 +24,13 @@ Written = str | Sequence[Term | Expression | tuple[Expression, ...]]
 COMPACT = "partition"
 """The side whose transforms are evaluated in their compact form."""
 
-IDENTIFIERS = ("absorb", "cluster")
+CLUSTERS = ("cluster", "crossed")
+"""The sides that say which rows are independent: one way, and perhaps a second."""
+
+FEWEST_CLUSTERS = 5
+"""A variance between fewer has under four degrees of freedom, and no test holds its level."""
+
+IDENTIFIERS = ("absorb", *CLUSTERS)
 """The sides that are one factor of very many levels. They have codes, and no columns."""
 
 

@@ -16,15 +16,13 @@ from invreg.formula.expression import Expression
 from invreg.formula.factor import Factor, learn_factor, settle_levels
 from invreg.formula.namespace import FILLS
 from invreg.formula.transform import count_levels
-from invreg.sample.design import COMPACT, IDENTIFIERS, Terms
+from invreg.sample.design import CLUSTERS, COMPACT, FEWEST_CLUSTERS, IDENTIFIERS, Terms
 from invreg.sample.response import check_place
 from invreg.tables.ambiguity import near_duplicates
 from invreg.tables.errors import FormulaError
 from invreg.tables.selection import Selection, drop_incomplete
 from invreg.tables.table import Table
 from invreg.tables.variables import Variable
-
-FEWEST_CLUSTERS = 5
 
 
 def build_side(
@@ -38,7 +36,8 @@ def build_side(
     check_place(name, terms)
     if name in IDENTIFIERS:
         factor = learn(terms[0][0])[0]
-        if name == "cluster" and (count := len(factor.levels or ())) < FEWEST_CLUSTERS:
+        count, periods = len(factor.levels or ()), factor.expression.function == "_periods"
+        if name in CLUSTERS and count < FEWEST_CLUSTERS and not (periods and name == "crossed"):
             raise ValueError(
                 f"There are too few clusters: '{factor.expression.name}' has {count}, and a "
                 f"variance between clusters takes at least {FEWEST_CLUSTERS}, or better 30. "

@@ -71,6 +71,10 @@ class Sample(Census):
                 "Write the plain variable, or a basis such as cr(x, df=4); or use",
             ),
         }
+        if self.crossing:
+            form = "cluster= with time=" if self.crossing[0] == "time" else "two-way clusters"
+            if form not in but:
+                raise NotAvailable(f"{model} cannot take {form}. Give one column as cluster=.")
         for form, (used, advice) in forms.items():
             if used and form not in but:
                 raise FormulaError(f"{model} cannot take {form}. {advice} MultiIndexRegression.")
@@ -226,6 +230,11 @@ class LocalSample(Sample):
         """Each row's cluster, numbered from 0 over all the model's rows."""
         return self.values("cluster")[0].values if "cluster" in self.sides else None
 
+    @property
+    def crossed(self) -> Array | None:
+        """With two-way clusters, each row's cluster of the second kind."""
+        return self.values("crossed")[0].values if self.n_crossed else None
+
     def as_rows(
         self,
         columns: Columns,
@@ -234,7 +243,7 @@ class LocalSample(Sample):
         n_cells: int = 1,
     ) -> LocalRows:
         """Return some columns as the engine's rows, with their weights, counts and clusters."""
-        labels = self.counts, self.clusters, self.n_clusters
+        labels = self.counts, self.clusters, self.n_clusters, self.crossed, self.n_crossed
         return LocalRows(columns, self.weights, strata, slices, n_cells, *labels)
 
     @staticmethod

@@ -11,7 +11,7 @@ from invreg.core.arrays import Array
 from invreg.core.errors import warn
 from invreg.formula.row_order import add_derived
 from invreg.sample.dask_passes import empty_frame, is_dask
-from invreg.sample.design import Design
+from invreg.sample.design import CLUSTERS, Design
 from invreg.sample.estimability import families
 from invreg.sample.local import LocalSample, RowFunction, Sample
 from invreg.sample.reading import as_array
@@ -65,7 +65,7 @@ def _map_table(
     for expression in expressions:
         add_derived(expression, table)
     selection = drop_incomplete(table, Selection(), [v for e in expressions for v in e.variables])
-    sample = LocalSample(design.without("cluster"), table, selection)
+    sample = LocalSample(design.without(*CLUSTERS), table, selection)
     sample = _estimable(sample, sides) if sample.nobs else sample
     if sample.nobs:
         result = label_rows(function(sample), labels, sample.selection.positions)

@@ -2,7 +2,7 @@
 
 import sys
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +13,18 @@ from patsy import EvalEnvironment
 from invreg.formula.design import Side
 from invreg.formula.expression import Expression
 from invreg.formula.survival import Survival
-from invreg.formula.syntax import has_dot, operators, summands, written_function
+from invreg.formula.syntax import has_dot, operators, summands, written_arguments
 from invreg.sample.dask_passes import Reader, dask_subset, empty_frame, is_dask
 from invreg.sample.dask_sample import read_dask
-from invreg.sample.design import COMPACT, IDENTIFIERS, Design, Terms, parse_terms, term_variables
+from invreg.sample.design import (
+    CLUSTERS,
+    COMPACT,
+    IDENTIFIERS,
+    Design,
+    Terms,
+    parse_terms,
+    term_variables,
+)
 from invreg.sample.local import LocalSample, Sample
 from invreg.tables.conversion import KIND, Declared, as_pandas
 from invreg.tables.errors import FormulaError, nearest_column, quote
@@ -74,21 +82,17 @@ def read_formula(
     to ``partition`` in the side `partition_from` are moved to a side of their own, "partition".
     A sample that may be `provisional` must be used through its `confirm`.
     """
-    vectors = {**(vectors or {}), "time": time}
-    vectors |= {} if cluster is None else {"cluster": cluster}
+    vectors = {**(vectors or {}), "time": time, "cluster": cluster}
     weighings = {"weights": weights, "freq_weights": freq_weights}
     if is_dask(data):
         data = dask_subset(data, subset, weighings | vectors)
     table = Table.of(empty_frame(data) if is_dask(data) else data)
     terms: dict[str, Terms] = {}
     for side, vector in vectors.items():
-        if side in _FACTORS and (column := _declared_column(vector, table)) is not None:
-            terms[side] = [(Expression(f"C({column})", (column,), "C(_c0)"),)]
-        elif vector is not None:
-            names = [_column_name(side, part, table) for part in _columns(side, vector, table)]
-            terms[side] = _terms(side, names)
-    if "time" in terms:
-        table.timing = tuple(terms[s][0][0].variables[0] for s in ("time", "cluster") if s in terms)
+        if vector is not None:
+            parts = _columns(side, vector, table)
+            terms[side] = _terms(side, [_read_column(side, part, table) for part in parts])
+    table.timing = _arrange_clusters(terms)
     dotted = [side for side, text in sides.items() if has_dot(text)]
     for side, text in sides.items():
         if side not in dotted:
@@ -103,26 +107,43 @@ def read_formula(
             terms[side] = parse_terms(sides[side], table, caller, (taken + cut).copy)
     if partition_from is not None:
         terms[partition_from], terms[COMPACT] = _split_partitions(terms[partition_from])
-    _cluster_by_time(terms)
     if is_dask(data):
         return read_dask(data, terms, Reader((), weights, missing, freq_weights), provisional)
     selection = select_rows(table, subset, weights, missing, freq_weights)
     return LocalSample.learn(table, selection, terms, missing=missing)
 
 
-def _cluster_by_time(terms: dict[str, Terms]) -> None:
-    """Make clusters of consecutive times, unless each series is a cluster already."""
-    if (time := terms.pop("time", None)) and "cluster" not in terms:
-        (name,) = time[0][0].variables
-        terms["cluster"] = [(Expression(f"time={name}", (name,), "_periods(_v0)"),)]
+def _arrange_clusters(terms: dict[str, Terms]) -> tuple[str, ...]:
+    """Turn the columns of cluster= and time= into the sides `CLUSTERS`. Return `Table.timing`."""
+    ways = [term[0] for term in terms.pop("cluster", ())]
+    timing: tuple[str, ...] = ()
+    if time := terms.pop("time", None):
+        timing = time[0][0].variables
+        if len(ways) > 1:  # The periods hold whole times, so those need no clusters of their own.
+            ways = [way for way in ways if way.variables != timing]
+        periods = Expression(f"time={timing[0]}", timing, f"_periods(_v0{', True' * bool(ways)})")
+        timing += ways[0].variables if ways else ()
+        ways.append(periods)
+    if len(ways) > len(CLUSTERS):
+        raise ValueError(
+            "Rows can be clustered in two ways at most: by two columns in cluster=, or by one with "
+            "time=. Where one factor lies within another, give only the coarser."
+        )
+    terms.update({side: [(way,)] for side, way in zip(CLUSTERS, ways, strict=False)})
+    return timing
 
 
-def _declared_column(vector: Any, table: Table) -> str | None:
-    """Return g for the text "C(g)", which is matched with the columns and not evaluated."""
-    if not isinstance(vector, str) or vector in table or written_function(vector) != "C":
-        return None
-    inside = vector.partition("(")[2][:-1].strip()
-    return next((name for name in table.names if inside in (name, quote(name))), None)
+def _read_column(side: str, vector: Any, table: Table) -> Expression:
+    """Read a name, or values. The text "C(g)" is matched with the columns, and not evaluated."""
+    if side in _FACTORS and isinstance(vector, str) and vector not in table:
+        inside = written_arguments(vector, "C")
+        for name in (name for name in table.names if inside in ([name], [quote(name)])):
+            return Expression(f"C({name})", (name,), "C(_c0)")
+    return _as_column(side, _column_name(side, vector, table))
+
+
+def _as_column(side: str, name: str) -> Expression:
+    return Expression.grouping(name) if side in _FACTORS else Expression.column(name)
 
 
 def _columns(side: str, vector: Any, table: Table) -> list[Any]:
@@ -130,11 +151,11 @@ def _columns(side: str, vector: Any, table: Table) -> list[Any]:
     if isinstance(vector, Survival):
         raise TypeError(f'With a formula, write it as text: {side}="Surv(time, event)".')
     vector = as_pandas(vector) if type(vector) is Declared or hasattr(vector, "columns") else vector
-    if isinstance(vector, list | tuple) and 0 < len(vector) != table.nrows:
-        if all(isinstance(v, str) for v in vector) and len(vector) < 9:
-            return list(vector)
-        if all(np.ndim(v) == 1 and len(v) == table.nrows for v in vector):
-            return list(vector)
+    listed = isinstance(vector, list | tuple) and 0 < len(vector) != table.nrows
+    if listed and (
+        _lists_columns(vector) or (len(vector) < 9 and all(isinstance(v, str) for v in vector))
+    ):
+        return list(vector)
     if np.ndim(vector) == 2 and (side in _VECTORS or np.shape(vector)[1] == 1):
         if isinstance(vector, pd.DataFrame):
             return [column for _, column in vector.items()]
@@ -160,15 +181,15 @@ def _column_name(side: str, vector: Any, table: Table) -> str:
     return name
 
 
-def _terms(side: str, columns: Sequence[str]) -> Terms:
+def _terms(side: str, columns: Iterable[Expression]) -> Terms:
     """Return the terms of a side that is given as columns. Several groupings are crossed."""
-    if side not in _VECTORS:
-        return [(Expression.column(name),) for name in columns]
-    if len(columns := list(dict.fromkeys(columns))) == 1:
-        return [((Expression.column if side == "time" else Expression.grouping)(columns[0]),)]
-    if side != "groups":
-        raise ValueError(f"{side} must be one column. To cross several, join their labels in one.")
-    return [(Expression.crossing(columns),)]
+    columns = list(dict.fromkeys(columns))
+    if len(columns) == 1 or side not in _VECTORS or side == "cluster":
+        return [(column,) for column in columns]
+    if side == "groups":
+        return [(Expression.crossing([column.variables[0] for column in columns]),)]
+    advice = " Absorb the factor with the most levels, and enter the others as terms, such as C(g)."
+    raise ValueError(f"{side} must be one column.{advice * (side == 'absorb')}")
 
 
 def _split_partitions(terms: Terms) -> tuple[Terms, Terms]:
@@ -228,7 +249,9 @@ def as_array(array: Any, side: str) -> Any:
         )
     array = as_pandas(array)
     if isinstance(array, Survival):
-        array = _side_by_side(array)
+        array = _side_by_side({"time": array.time, "event": array.event})
+    elif side in _VECTORS and _lists_columns(array):
+        array = _side_by_side({f"{side}{at + 1}": column for at, column in enumerate(array)})
     if isinstance(array, np.ndarray) and array.dtype.names:
         array = pd.DataFrame(array)
     elif not isinstance(array, np.ndarray | pd.Series | pd.DataFrame | pd.Categorical):
@@ -247,12 +270,19 @@ def as_array(array: Any, side: str) -> Any:
     return array
 
 
-def _side_by_side(survival: Survival) -> pd.DataFrame:
-    given = {"time": as_pandas(survival.time), "event": as_pandas(survival.event)}
+def _lists_columns(values: Any) -> bool:
+    """Whether a list holds whole columns, and not rows."""
+    listed = isinstance(values, list | tuple) and len(values) > 0
+    return listed and all(np.ndim(v) == 1 and len(v) > len(values) for v in values)
+
+
+def _side_by_side(columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Make a table of some vectors, each under its own name if it has one."""
+    given = {role: as_pandas(column) for role, column in columns.items()}
     if any(np.ndim(column) != 1 for column in given.values()):
-        raise ValueError("Surv takes a time and an event for each row, as two vectors.")
+        raise ValueError("Surv takes a time and an event for each row, as vectors.")
     _, index = common_rows(given)
-    columns: dict[str, Any] = {}
+    columns = {}
     for role, column in given.items():
         name = fresh_name(str(getattr(column, "name", None) or role), columns)
         columns[name] = pd.Series(column).array
@@ -275,13 +305,15 @@ def read_arrays(
     freq_weights: Any = None,
 ) -> LocalSample:
     """Make a side of each array that is not None. `prefixes` name the columns without names."""
-    arrays = {**arrays, "time": time} | ({} if cluster is None else {"cluster": cluster})
+    arrays = {**arrays, "time": time, "cluster": cluster}
     prefixes = {"cluster": "cluster", "time": "time", **prefixes}
     table, entries, arguments = array_table(arrays, prefixes, weights, freq_weights)
-    terms = {side: _terms(side, keys) for side, keys in entries.items()}
+    terms = {
+        side: _terms(side, (_as_column(side, k) for k in keys)) for side, keys in entries.items()
+    }
     for side in (side for side, array in arrays.items() if isinstance(array, Survival)):
         terms[side] = [(Expression.call("Surv", *map(Expression.column, entries[side])),)]
-    _cluster_by_time(terms)
+    _arrange_clusters(terms)
     selection = select_rows(table, None, weights, missing, freq_weights)
     named = tuple(
         side
@@ -296,7 +328,7 @@ def with_arrays(sample: LocalSample, sides: Iterable[str], **arrays: Any) -> Loc
 
     The arrays have a value for each row in use. Weights, counts and clusters are kept.
     """
-    kept = {name: sample.sides[name] for name in (*sides, "cluster") if name in sample.sides}
+    kept = {name: sample.sides[name] for name in (*sides, *CLUSTERS) if name in sample.sides}
     old, positions = sample.table, sample.selection.positions
     columns = {name: old.read(name, positions) for s in kept.values() for name in s.variables}
     matrices = {key: names for key, names in old.matrices.items() if key in columns}
@@ -309,6 +341,6 @@ def with_arrays(sample: LocalSample, sides: Iterable[str], **arrays: Any) -> Loc
         for given in names[side]:
             taken.add(name := fresh_name(given, taken))
             columns[name] = new.variable(given)
-        every[side] = _terms(side, list(columns)[before:])
+        every[side] = _terms(side, (_as_column(side, name) for name in list(columns)[before:]))
     table = Table(columns, list(columns), sample.nrows, sample.index, matrices)
     return LocalSample.learn(table, replace(sample.selection, positions=None), every)

@@ -78,6 +78,9 @@ def test_a_series_is_cut_into_runs_of_consecutive_times(data, backend):
         ({"freq_weights": np.full(120, -1)}, "negative"),
         ({"freq_weights": np.zeros(120)}, "Every weight is zero"),
         ({"cluster": np.arange(120) % 3}, "too few clusters"),
+        ({"cluster": ["school", "y"], "time": "day"}, "two ways at most"),
+        ({"cluster": ["school", "y", "day"]}, "two ways at most"),
+        ({"cluster": [np.arange(120), np.arange(120) % 3]}, "too few clusters"),
         ({"time": "school"}, "to_datetime"),
         ({"time": "n"}, "6 distinct times"),
     ],
@@ -199,8 +202,6 @@ def test_several_columns_as_groups(data):
     np.testing.assert_allclose(arrays.eigenvalues, expected.eigenvalues)
     with pytest.raises(invreg.FormulaError, match="differ only in spaces"):
         model.from_formula("a ~ y", data.assign(h=data.h.mask(data.y > 1, "U")), groups=["g", "h"])
-    with pytest.raises(ValueError, match="cluster must be one column"):
-        read_formula(SIDES, data, {}, cluster=["g", "h"])
 
 
 @pytest.mark.parametrize("dtype", ["date32[pyarrow]", "timestamp[us][pyarrow]"])
@@ -261,3 +262,58 @@ def test_dropped_cases_are_counted_within_the_subset_and_by_the_columns_of_a_mat
     ]
     sample = read_arrays({"predictors": data[["a", "y", "b"]].to_numpy()}, {"predictors": "x"})
     assert sample.notes()[0].endswith("in 'x3' (40), 'x1' (2).")
+
+
+def second_codes(block):
+    return [block.crossed]
+
+
+def crossed(sample):
+    return np.concatenate(sample.rows(predictor_rows, "").reduce(second_codes))
+
+
+def test_two_way_clusters_in_every_form(data):
+    data = data.dropna().assign(year=lambda d: 2000 + d.n)
+    both, x = data[["school", "year"]], {"predictors": data[["a", "b"]]}
+    given = [both, both.to_numpy(), [data.school, data.year]]
+    samples = [read_formula(SIDES, data, {}, cluster=c) for c in [*given, ("C(school)", "year")]]
+    samples += [read_arrays(x, {"predictors": "x"}, cluster=cluster) for cluster in given]
+    samples += [reopened(samples[0]), with_arrays(samples[0], ["predictors"], z=data.y)]
+    samples += [read_formula(SIDES, on("dask", data), {}, cluster=["school", "year"])]
+    for sample in samples:
+        rows = sample.rows(predictor_rows, "")
+        assert (rows.n_clusters, rows.n_crossed) == (8, 6)
+        np.testing.assert_array_equal(crossed(sample), data.n)
+    bare = reopened(samples[0].without_data())
+    assert bare.facts()[2:] == [("Clusters", "8 of school"), ("Crossed with", "6 of year")]
+    assert "With 6 clusters" in bare.notes()[0]
+    assert not {"cluster", "crossed"} & bare.sides.keys()
+    assert samples[0].resampled(data.n > 0, None, "").n_crossed == 5
+
+
+@pytest.mark.parametrize("backend", ["pandas", "dask"])
+def test_a_panel_is_crossed_with_its_periods(data, backend):
+    data = data.dropna().assign(quarter=lambda d: d.n % 4)
+    frame = on(backend, data)
+    long, short, shortest = (
+        read_formula(SIDES, frame, {}, cluster="school", time=t) for t in ("day", "n", "quarter")
+    )
+    np.testing.assert_array_equal(crossed(long), read_formula(SIDES, data, {}, time="day").clusters)
+    np.testing.assert_array_equal(crossed(short), data.n)
+    assert long.facts()[2:] == [("Clusters", "8 of school"), ("Periods", "11 along day")]
+    assert "With 6 periods" in short.notes()[0]
+    assert shortest.rows(predictor_rows, "").specimen().crossed is None
+    assert "Only the clusters of 'school'" in shortest.without_data().notes()[1]
+    assert (
+        read_formula(SIDES, frame, {}, cluster=["day", "school"], time="day").facts()
+        == long.facts()
+    )
+
+
+def test_the_curve_advises_what_it_has(data):
+    model = invreg.PartialLinearAV.from_formula
+    with pytest.raises(ValueError, match=r"most levels, and enter the others as terms, such as C"):
+        model("y ~ a + partition(b)", data, absorb=["school", "n"])
+    for right in "a + partition(b) | school", "a | school", "partition(b) + (1 | school)":
+        with pytest.raises(invreg.FormulaError, match="use absorb="):
+            model(f"y ~ {right}", data)

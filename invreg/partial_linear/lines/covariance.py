@@ -32,7 +32,7 @@ from invreg.partial_linear.regression.local_lines import LocalFit
 from invreg.partial_linear.spline.estimate import SmoothEstimate
 from invreg.partial_linear.spline.gains import Gain
 from invreg.partial_linear.spline.variances import LocalVariance, local_variance
-from invreg.sample.learning import FEWEST_CLUSTERS
+from invreg.sample.design import FEWEST_CLUSTERS
 from invreg.sample.local import Sample
 from invreg.stats.chisquare import scaled_chi2
 from invreg.stats.leverage import one_minus_leverage

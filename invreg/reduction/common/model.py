@@ -48,7 +48,7 @@ class ReductionModel(ABC):
 
     title: ClassVar[str]
     needs_group_covariances: ClassVar[bool] = False
-    forms: ClassVar[tuple[str, ...]] = ()
+    forms: ClassVar[tuple[str, ...]] = ("cluster= with time=",)
     """What it takes of the input that `Sample.refuse` names."""
     refiner: ClassVar[Callable[..., Any]]
     """Fits the forward model to another's rows. That model stands on the shared results, which

@@ -79,6 +79,7 @@ class MultiIndexRegression(ForwardModel):
     (1, [0.7, 0.7, 0.0, 0.0, 0.0])
     """
 
+    forms = ()
     title = "Multi-Index Regression"
     defaults: ClassVar[dict[str, Any]] = {"target": _TARGETS[0], "max_d": MAX_D}
 
