@@ -52,7 +52,7 @@ class Term:
     """Whether it is ``s(x)``: one numeric column, to which a model may give a curve."""
 
     def as_curve(self) -> "Term":
-        marked = replace(self.expressions[0], curve="asked")
+        marked = replace(self.expressions[0], mark="s")
         name = f"s({self.name})"
         return replace(self, name=name, text=marked.text, expressions=(marked,), curved=True)
 
@@ -189,7 +189,7 @@ def learn_side(
     curves = tuple(
         at
         for at, (first, *_) in enumerate(written)
-        if first.curve == "asked" or (first.curve and first.name in bending)
+        if first.mark == "s" or (first.mark == "s(.)" and first.name in bending)
     )
     for at in curves:
         _check_curve(factors[terms[at][0]])

@@ -34,9 +34,9 @@ class Expression:
     modules: dict[str, str] = field(default_factory=dict, compare=False)
     derived: dict[str, "Derived"] = field(default_factory=dict, compare=False)
     """Those of its variables that are computed from the whole table, such as ``lag(x)``."""
-    curve: Literal["asked", "allowed", None] = field(default=None, compare=False)
-    """Whether it was written in ``s()``, or comes from ``s(.)``. The mark changes no value, so that
-    x is a margin of ``x:g`` with it or without. A learned `Side` holds it for the term."""
+    mark: Literal["s", "s(.)", "offset", None] = field(default=None, compare=False)
+    """What it was written in. A mark changes no value, and x is a margin of ``x:g`` with ``s()``
+    or without. So a learned `Side` holds that mark for the term, and not for the factor."""
 
     @staticmethod
     def column(name: str) -> "Expression":
@@ -66,6 +66,10 @@ class Expression:
         return Expression(":".join(names), tuple(names), f"interaction({slots})")
 
     @property
+    def is_curve(self) -> bool:
+        return self.mark in ("s", "s(.)")
+
+    @property
     def is_grouping(self) -> bool:
         return self == Expression.grouping(self.name)
 
@@ -84,7 +88,7 @@ class Expression:
         """The factor as it can be typed in a formula."""
         typed = {name: derived.expression.text for name, derived in self.derived.items()}
         text = _fill(self.code or "_v0", [typed.get(v) or quote(v) for v in self.variables])
-        return f"s({text})" if self.curve else text
+        return f"{self.mark.removesuffix('(.)')}({text})" if self.mark else text
 
     @property
     def function(self) -> str | None:

@@ -34,7 +34,7 @@ _INSTEAD = {
     "cut": "to cut a variable, use slices(x, 4).",
     "as.numeric": "to convert a column, use pandas.to_numeric on the data.",
 }
-_MARKS = {"s": "s(log(x))"}
+_MARKS = {"s": "s(log(x))", "offset": "offset(log(people))"}
 """Functions that can only be the whole of a term, each with an example."""
 _ABSENT = object()
 _OPERATOR_WORDS = {"and", "or", "not", "in", "is", "if", "else", "True", "False", "None"}

@@ -142,7 +142,7 @@ class TermParser(Generic[F]):
             for term in found:
                 if sign == "-":
                     terms.pop(frozenset(term), None)
-                elif frozenset(term) not in terms or any(getattr(f, "curve", "") for f in term):
+                elif frozenset(term) not in terms or any(getattr(f, "mark", "") for f in term):
                     terms[frozenset(term)] = term  # Of x and s(x), the curve stays.
         return list(terms.values())
 

@@ -19,11 +19,11 @@ from invreg.partial_linear.regression.families import Family
 from invreg.partial_linear.regression.local_lines import LocalFit
 from invreg.partial_linear.spline.estimate import SmoothEstimate
 from invreg.partial_linear.spline.variances import local_variance
-from invreg.partial_linear.terms import OFFSETS, STRATA, linear_sides, local_rows
+from invreg.partial_linear.terms import STRATA, linear_sides, local_rows
 from invreg.sample.dask_passes import empty_frame
-from invreg.sample.design import COMPACT
+from invreg.sample.design import COMPACT, OFFSETS
 from invreg.sample.local import LocalSample, Sample
-from invreg.sample.new_data import Arrays
+from invreg.sample.new_data import NewRows
 from invreg.tables.errors import listing
 
 PARTS = ["lines", "center", "error", "df", "variance", "variance_df"]
@@ -40,20 +40,18 @@ def new_rows(
     linear = [s for s in linear_sides(sample) if s != "added" or not absent]
     others = [side for side in (*STRATA, *OFFSETS) if side in sample.sides]
     sides = [COMPACT, *linear]
+    given = {s: arrays.get(keywords[s]) for s in sides + others if s in keywords}
+    given = {side: array for side, array in given.items() if sample.sides[side].factors}
+    given |= {side: arrays[side] for side in OFFSETS if side in arrays}
+    passed = any(array is not None for array in arrays.values())
     is_table = new is None or hasattr(new, "keys") or not from_arrays
-    if any(array is not None for array in arrays.values()) or not is_table:
-        given = {side: arrays.get(name) for side, name in keywords.items()} | {"linear": new}
-        new = Arrays({s: given[s] for s in sides + others if sample.sides[s].factors})
-        if not from_arrays or any(array is None for array in new.values()):
-            call = ", ".join(
-                "X" if s == "linear" else f"{keywords[s]}={keywords[s]}"
-                for s in sorted(new, key="linear".__ne__)
-            )
-            raise TypeError(
-                "Pass one table with all the columns for a model with a formula, and for a "
-                f"model built from arrays each of them: predict({call})."
-            )
-    return new, sides + others, sides
+    if from_arrays and (passed or not is_table) and any(v is None for v in given.values()):
+        call = ["X"] * ("linear" in sides) + [f"{keywords[s]}={keywords[s]}" for s in given]
+        raise TypeError(
+            "Pass one table with all the columns for a model with a formula, and for a model "
+            f"built from arrays each of them: predict({', '.join(call)})."
+        )
+    return NewRows(new, **given), sides + others, sides
 
 
 def predicted(

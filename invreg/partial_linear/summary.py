@@ -11,13 +11,13 @@ from invreg.partial_linear.hypotheses import can_curve, describe_df
 from invreg.partial_linear.lines.covariance import ROBUST
 from invreg.partial_linear.lines.selection import Choice
 from invreg.partial_linear.terms import (
-    OFFSETS,
     column_names,
     factor_name,
     group_labels,
     n_absorbed,
     z_name,
 )
+from invreg.sample.design import OFFSETS
 from invreg.sample.local import Sample
 from invreg.summary import Panel, Summary, coefficient_panel, number, pvalue
 from invreg.tables.errors import listing

@@ -29,7 +29,6 @@ LINEAR_SIDES = ("linear", "added", "later")
 """From the formula, from ``added=``, and named only when a path is asked for."""
 STRATA = ("groups", "absorb")
 """From ``by=`` and ``absorb=``."""
-OFFSETS = ("offset", "exposure")
 MOST_GROUPS = 50
 
 
@@ -141,7 +140,7 @@ def linear_text(added: Any) -> str:
 def check_roles(sample: Sample, family: Family | None = None) -> None:
     """Refuse a side that is not the one column that it must be, or a response on both sides."""
     sample.refuse("PartialLinearAV")
-    roles = {"response": "The response", COMPACT: "z", **{side: f"The {side}" for side in OFFSETS}}
+    roles = {"response": "The response", COMPACT: "z"}
     for side, role in ((side, role) for side, role in roles.items() if side in sample.sides):
         names, factors = sample.sides[side].names, sample.sides[side].factors
         levels = next((factor.levels for factor in factors if factor.levels), None)
@@ -185,27 +184,13 @@ def strata(sample: LocalSample, side: str = "groups") -> Array | None:
     return sample.values(side)[0].values if side in sample.sides else None
 
 
-def offsets(sample: LocalSample) -> Array:
-    """Return the offset plus the logarithm of the exposure."""
-    offset, exposure = (side_values(sample, s) if s in sample.sides else None for s in OFFSETS)
-    total = np.zeros(sample.nrows) if offset is None else offset
-    if exposure is None:
-        return total
-    if (exposure <= 0).any():
-        raise ValueError(
-            f"The exposure '{sample.sides['exposure'].names[0]}' must be above 0, and its least "
-            f"value is {exposure.min():g}. Drop the rows that had no exposure."
-        )
-    return np.asarray(total + np.log(exposure))
-
-
 def local_rows(
     sample: LocalSample, with_offset: bool = False, sides: Sequence[str] = ()
 ) -> LocalRows:
     """Lay out the model's columns, or those of some `sides`."""
     columns = sample.columns(*(sides or [COMPACT, *linear_sides(sample), "response"]))
     if with_offset:
-        columns = Columns.join([columns, Columns.of(offsets(sample))])
+        columns = Columns.join([columns, Columns.of(sample.offsets())])
     return sample.as_rows(columns, strata(sample), strata(sample, "absorb"))
 
 

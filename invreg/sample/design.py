@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import Any
 
 from invreg.core.saving import saved
-from invreg.formula.curves import check_not_crossed, marked_factors
 from invreg.formula.design import Side, Term
 from invreg.formula.expression import Expression
+from invreg.formula.marks import check_not_crossed, marked_factors
 from invreg.formula.names import compile_factor
 from invreg.formula.row_order import derive_columns
 from invreg.formula.syntax import TermParser, has_dot
@@ -23,6 +23,9 @@ Written = str | Sequence[Term | Expression | tuple[Expression, ...]]
 
 COMPACT = "partition"
 """The side whose transforms are evaluated in their compact form."""
+
+OFFSETS = ("offset", "exposure")
+"""The sides that add to a linear predictor, as they are and by their logarithm."""
 
 CLUSTERS = ("cluster", "crossed")
 """The sides that say which rows are independent: one way, and perhaps a second."""
@@ -44,6 +47,9 @@ class Design:
     """For a model built from arrays, the names given to each side's columns."""
     named: tuple[str, ...] = ()
     """The sides among those whose names are the user's own."""
+    loose: tuple[str, ...] = ()
+    """The sides that came as arrays beside the data. New data's columns cannot stand for them: a
+    Series such as ``np.log(data.people)`` has the name of a column that it does not equal."""
 
     def without(self, *sides: str) -> "Design":
         return replace(self, sides={k: side for k, side in self.sides.items() if k not in sides})
@@ -112,6 +118,6 @@ def rewritten_sides(
             terms = (term.expressions if isinstance(term, Term) else term for term in side)
             products = [term if isinstance(term, tuple) else (term,) for term in terms]
             first = {frozenset(term): term for term in reversed(products)}
-            first |= {frozenset(term): term for term in products if term[0].curve}
+            first |= {frozenset(term): term for term in products if term[0].is_curve}
             merged[name] = list(dict.fromkeys(first[frozenset(term)] for term in products))
     return merged

@@ -10,16 +10,16 @@ from typing import Any
 from invreg.core.arrays import Array
 from invreg.core.cases import Cases
 from invreg.core.limits import MAX_IDENTIFIERS
-from invreg.formula.curves import can_bend
 from invreg.formula.design import Coding, Side, learn_side
 from invreg.formula.expression import Expression
 from invreg.formula.factor import Factor, learn_factor, settle_levels
+from invreg.formula.marks import can_bend
 from invreg.formula.namespace import FILLS
 from invreg.formula.transform import count_levels
-from invreg.sample.design import CLUSTERS, COMPACT, FEWEST_CLUSTERS, IDENTIFIERS, Terms
+from invreg.sample.design import CLUSTERS, COMPACT, FEWEST_CLUSTERS, IDENTIFIERS, OFFSETS, Terms
 from invreg.sample.response import check_place
 from invreg.tables.ambiguity import near_duplicates
-from invreg.tables.errors import FormulaError
+from invreg.tables.errors import FormulaError, listing
 from invreg.tables.selection import Selection, drop_incomplete
 from invreg.tables.table import Table
 from invreg.tables.variables import Variable
@@ -47,7 +47,14 @@ def build_side(
     if len(terms) == 1 and (names := table.matrices.get(terms[0][0].name)):
         coding = Coding((0,), (((0, None),),), names)
         return Side((learn(terms[0][0])[0],), (coding,), matrix=True)
-    return learn_side(terms, learn, bending)
+    side = learn_side(terms, learn, bending)
+    for factor in (f for f in side.factors if name in OFFSETS and (f.levels or f.width > 1)):
+        fault = f"the levels {listing(factor.levels)}" if factor.levels else "several columns"
+        raise FormulaError(
+            f"The {name} must be numeric, and '{factor.expression.name}' has {fault}. Convert it "
+            "to one column of numbers."
+        )
+    return side
 
 
 def bare_numbers(table: Table, expression: Expression) -> Array | None:
@@ -76,13 +83,13 @@ class Training:
 
     def bending(self, terms: Iterable[tuple[Expression, ...]]) -> set[str]:
         """Name the columns among some terms that get a curve from ``s(.)``."""
-        columns = (term[0] for term in terms if term[0].curve == "allowed")
+        columns = (term[0] for term in terms if term[0].mark == "s(.)")
         return can_bend(((e.name, self.inputs(e)[0]) for e in columns), self.cases)
 
     def learn(self, side: str, expression: Expression) -> tuple[Factor, Any]:
         """Return the factor of an expression in some side, and the contrast that it asks for."""
-        if expression.curve:
-            expression = replace(expression, curve=None)
+        if expression.is_curve:
+            expression = replace(expression, mark=None)
         if side in IDENTIFIERS and expression.function != "_periods":
             return self._identifier(expression), None
         if (numbers := bare_numbers(self.table, expression)) is not None:

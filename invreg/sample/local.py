@@ -18,9 +18,9 @@ from invreg.core.refining import Cells, Sorted
 from invreg.core.rows import LocalRows, Rows
 from invreg.core.saving import saved
 from invreg.core.tally import sort
-from invreg.formula.curves import can_bend, named_curves
 from invreg.formula.design import Side, learn_side
 from invreg.formula.factor import Factor
+from invreg.formula.marks import can_bend, named_curves
 from invreg.formula.survival import status
 from invreg.sample.census import Census
 from invreg.sample.design import IDENTIFIERS, Design, Terms, Written, rewritten_sides
@@ -69,6 +69,10 @@ class Sample(Census):
             "s()": (
                 any(side.curves for side in self.sides.values()),
                 "Write the plain variable, or a basis such as cr(x, df=4); or use",
+            ),
+            "offset()": (
+                any(e.mark == "offset" for e in self.design.expressions()),
+                "Make it an ordinary term, or use",
             ),
         }
         if self.crossing:
@@ -234,6 +238,21 @@ class LocalSample(Sample):
     def crossed(self) -> Array | None:
         """With two-way clusters, each row's cluster of the second kind."""
         return self.values("crossed")[0].values if self.n_crossed else None
+
+    def offsets(self) -> Array:
+        """Return each row's offsets, added up, plus the logarithm of its exposure."""
+        total = np.zeros(self.nrows)
+        for offset in self.values("offset") if "offset" in self.sides else ():
+            total += offset.values
+        for exposure in self.values("exposure") if "exposure" in self.sides else ():
+            if len(empty := np.flatnonzero(exposure.values <= 0)):
+                rows = self.table.describe_rows(self.selection.locate(empty))
+                raise ValueError(
+                    f"The exposure '{self.sides['exposure'].names[0]}' must be above 0, and is not "
+                    f"in {rows}. Drop the rows that had no exposure."
+                )
+            total += np.log(exposure.floats())
+        return total
 
     def as_rows(
         self,

@@ -1,6 +1,7 @@
 """Applying a learned design to new rows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,9 +10,11 @@ import pandas as pd
 
 from invreg.core.arrays import Array
 from invreg.core.errors import warn
+from invreg.formula.expression import Expression
+from invreg.formula.factor import Factor
 from invreg.formula.row_order import add_derived
 from invreg.sample.dask_passes import empty_frame, is_dask
-from invreg.sample.design import CLUSTERS, Design
+from invreg.sample.design import CLUSTERS, OFFSETS, Design
 from invreg.sample.estimability import families
 from invreg.sample.local import LocalSample, RowFunction, Sample
 from invreg.sample.reading import as_array
@@ -22,8 +25,15 @@ from invreg.tables.selection import Selection, drop_incomplete
 from invreg.tables.table import Table, common_rows
 
 
-class Arrays(dict[str, Any]):
-    """New data as an array for each side, for a model that takes several."""
+class NewRows:
+    """New data with some sides given apart from it, as in ``NewRows(table, exposure=people)``.
+
+    `rows` is a table, or for a model built from arrays its main array. A side that is None is not
+    given. An offset or exposure may also be one number, or the name of a column.
+    """
+
+    def __init__(self, rows: Any, **sides: Any) -> None:
+        self.rows, self.sides = rows, {k: side for k, side in sides.items() if side is not None}
 
 
 def map_rows(
@@ -41,16 +51,53 @@ def map_rows(
     to the sample's own rows. On a Dask frame this is lazy: `function` is sent to the workers, and
     must give a `dtype`.
     """
-    if new is None:
+    new, given = (new.rows, new.sides) if isinstance(new, NewRows) else (new, {})
+    if new is None and not given:
         return sample.map_own(function, labels, dtype)
+    design, given = _with_given(sample.design, sides, given)
     null = {side: sample.null_vectors(side) for side in sides}
-    apply = partial(_map_table, sample.design, null, function, labels, dtype)
+    apply = partial(_map_table, design, null, function, labels, dtype, given)
     if not is_dask(new):
         return apply(new)
-    meta, needed = apply(empty_frame(new)), sample.design.variables(sides)
+    meta, needed = apply(empty_frame(new)), _needed(design, sides, given)
     used = [label for label in getattr(new, "columns", ()) if str(label) in needed]
     new = new[used] if new.ndim == 2 and len(used) == len(needed) else new
     return new.map_partitions(apply, meta=meta, enforce_metadata=False)
+
+
+def _with_given(
+    design: Design, sides: Sequence[str], given: Mapping[str, Any]
+) -> tuple[Design, dict[str, Any]]:
+    """Check which sides are given apart, and return a design that reads them, with their values.
+
+    An offset gets a column of its own, since a predictor may read the one that the fit named.
+    """
+    for side in sides:
+        if side in design.loose and side not in given:
+            advice = "Pass the new rows' values under the same keyword, or fit a column by name."
+            if side in OFFSETS:
+                advice = f"Pass {side}= for the new rows, or put offset(log(people)) in a formula."
+            raise FormulaError(
+                f"The fit was given its {side} as an array, which new data's columns cannot stand "
+                f"for. {advice}"
+            )
+    arrays = dict(given)
+    for side, values in given.items():
+        if side not in sides or all(e.mark == "offset" for e in design.expressions([side])):
+            raise TypeError(f"The fit was given no {side} as an argument. Leave it out here too.")
+        if side in OFFSETS:
+            name = arrays.pop(side) if isinstance(values, str) else f"the {side}"
+            own, column = design.sides[side], Factor(Expression.column(name))
+            own = replace(own, factors=(*own.factors[:-1], column), matrix=False)
+            design = replace(design, sides=design.sides | {side: own})
+    return design, arrays
+
+
+def _needed(design: Design, sides: Sequence[str], given: Mapping[str, Any]) -> list[str]:
+    """Return the columns that new data must have, besides the sides that are given apart."""
+    apart = [side for side in given if side not in OFFSETS]
+    supplied = {*design.variables(apart), *(f"the {side}" for side in given)}
+    return [name for name in design.variables(sides) if name not in supplied]
 
 
 def _map_table(
@@ -59,9 +106,10 @@ def _map_table(
     function: RowFunction,
     labels: Labels,
     dtype: Any,
+    given: Mapping[str, Any],
     new: Any,
 ) -> Any:
-    table, expressions = _new_table(design, new, list(sides)), design.expressions(sides)
+    table, expressions = _new_table(design, new, list(sides), given), design.expressions(sides)
     for expression in expressions:
         add_derived(expression, table)
     selection = drop_incomplete(table, Selection(), [v for e in expressions for v in e.variables])
@@ -99,10 +147,27 @@ def _estimable(sample: LocalSample, null: Mapping[str, list[Array | None]]) -> L
     return sample.take(np.flatnonzero(~lost))
 
 
-def _new_table(design: Design, new: Any, sides: Sequence[str]) -> Table:
-    needed = design.variables(sides)
-    if isinstance(new, Arrays):
-        return _by_position(design, new)
+def _new_table(design: Design, new: Any, sides: Sequence[str], given: Mapping[str, Any]) -> Table:
+    """Gather new data, and the sides that are given apart from it."""
+    tables = {s: _by_position(design, s, array) for s, array in given.items() if s not in OFFSETS}
+    if (needed := _needed(design, sides, given)) or not tables:
+        if new is None:
+            raise TypeError(f"Pass the new rows first, with {listing(needed)}.")
+        sides = [side for side in sides if set(design.variables([side])) & set(needed)]
+        tables = {"new": _main_table(design, new, sides, needed)} | tables
+    table = tables.pop(next(iter(tables)))
+    for side, other in tables.items():
+        table.join(f"the {side}", other)
+    for side in given.keys() & OFFSETS:
+        values = given[side] if np.ndim(given[side]) else np.full(table.nrows, given[side])
+        if (values := as_array(values, side)).size > len(values):
+            raise ValueError(f"{side} must be one column.")
+        table.check_rows(side, values)
+        table.add(f"the {side}", values if values.ndim == 1 else values.iloc[:, 0])
+    return table
+
+
+def _main_table(design: Design, new: Any, sides: Sequence[str], needed: list[str]) -> Table:
     if not hasattr(new, "columns"):
         new = as_pandas(new)
     if isinstance(new, list) and new and isinstance(new[0], Mapping):
@@ -114,9 +179,10 @@ def _new_table(design: Design, new: Any, sides: Sequence[str]) -> Table:
         # A Series is a row if text labels its values, and otherwise a column.
         column = isinstance(new, pd.Series) and len(names) == 1
         column = column and (str(new.name) == names[0] or new.index.inferred_type != "string")
-        if unlabelled or column or side.matrix:
+        unnamed = sides[0] in design.arguments.keys() - design.named and np.ndim(new) == 2
+        if unlabelled or column or unnamed or side.matrix:
             new = pd.DataFrame(new) if isinstance(new, Mapping) else new
-            return _by_position(design, Arrays({sides[0]: new}))
+            return _by_position(design, sides[0], new)
     table = Table.of(new, transient=True)
     for name in needed:
         if name not in table:
@@ -131,36 +197,30 @@ def _is_structured(new: Any) -> bool:
     return isinstance(new, np.ndarray) and new.dtype.names is not None
 
 
-def _by_position(design: Design, arrays: Mapping[str, Any]) -> Table:
-    """Give the columns of arrays the names that they had in the fit."""
-    columns, matrices, aligned = {}, {}, {}
-    for side, array in arrays.items():
-        learned = design.sides[side]
-        names = design.arguments.get(side)
-        if names is None:
-            if len(design.variables([side])) > 1 and any(
-                f.expression.code for f in learned.factors
-            ):
-                raise TypeError(
-                    "The formula transforms its columns, so an array would be ambiguous. Pass a "
-                    f"DataFrame with the columns {listing(learned.variables)}."
-                )
-            names = tuple(design.variables([side]))
-        array = _by_name(as_array(array, side), names, side in design.named, design)
-        if array.ndim == 1:
-            array = np.asarray(array)[:, None] if len(names) == 1 else np.asarray(array)[None]
-        if array.shape[1] != len(names):
-            raise ValueError(
-                f"The new data has {array.shape[1]} columns, and the model was fitted with "
-                f"{len(names)}: {listing(names)}. Pass those, in that order."
+def _by_position(design: Design, side: str, array: Any) -> Table:
+    """Give the columns of an array the names that they had in the fit."""
+    learned, names = design.sides[side], design.arguments.get(side)
+    if names is None:
+        names = tuple(design.variables([side]))
+        if len(names) > 1 and side != "groups" and any(f.expression.code for f in learned.factors):
+            raise TypeError(
+                "The formula transforms its columns, so an array would be ambiguous. Pass a "
+                f"DataFrame with the columns {listing(learned.variables)}."
             )
-        aligned[f"the {side}"] = array
-        if learned.matrix:
-            columns[learned.variables[0]], matrices[learned.variables[0]] = array, names
-        else:
-            by_place = array.iloc if isinstance(array, pd.DataFrame) else array
-            columns.update({name: by_place[:, at] for at, name in enumerate(names)})
-    return Table(columns, list(columns), *common_rows(aligned), matrices, transient=True)
+    array = _by_name(as_array(array, side), names, side in design.named, design)
+    if array.ndim == 1:
+        array = np.asarray(array)[:, None] if len(names) == 1 else np.asarray(array)[None]
+    if array.shape[1] != len(names):
+        raise ValueError(
+            f"The new data has {array.shape[1]} columns, and the model was fitted with "
+            f"{len(names)}: {listing(names)}. Pass those, in that order."
+        )
+    if learned.matrix:
+        columns, matrices = {learned.variables[0]: array}, {learned.variables[0]: names}
+    else:
+        by_place = array.iloc if isinstance(array, pd.DataFrame) else array
+        columns, matrices = {name: by_place[:, at] for at, name in enumerate(names)}, {}
+    return Table(columns, list(columns), *common_rows({side: array}), matrices, transient=True)
 
 
 def _by_name(array: Any, names: Sequence[str], named: bool, design: Design) -> Any:

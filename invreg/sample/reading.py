@@ -20,6 +20,7 @@ from invreg.sample.design import (
     CLUSTERS,
     COMPACT,
     IDENTIFIERS,
+    OFFSETS,
     Design,
     Terms,
     parse_terms,
@@ -32,7 +33,9 @@ from invreg.tables.selection import select_rows
 from invreg.tables.table import Table, Unindexed, check_width, common_rows
 
 _FACTORS = ("groups", *IDENTIFIERS)
-_VECTORS = (*_FACTORS, "time")
+_VECTORS = (*_FACTORS, *OFFSETS, "time")
+_MAIN = ("predictors", "linear", "basis")
+"""The sides for which the first argument of ``predict`` or ``transform`` may stand."""
 
 
 def caller_names(eval_env: Any = 0) -> Mapping[str, Any]:
@@ -79,7 +82,9 @@ def read_formula(
     """Evaluate the named sides of a formula on their common complete rows.
 
     `vectors` are further sides: each a column's name, a value for every row, or None. The calls
-    to ``partition`` in the side `partition_from` are moved to a side of their own, "partition".
+    to ``partition`` in the side `partition_from` are moved to a side of their own, "partition",
+    and those to ``offset`` among the predictors to "offset".
+
     A sample that may be `provisional` must be used through its `confirm`.
     """
     vectors = {**(vectors or {}), "time": time, "cluster": cluster}
@@ -88,9 +93,13 @@ def read_formula(
         data = dask_subset(data, subset, weighings | vectors)
     table = Table.of(empty_frame(data) if is_dask(data) else data)
     terms: dict[str, Terms] = {}
+    loose = []
     for side, vector in vectors.items():
         if vector is not None:
             parts = _columns(side, vector, table)
+            # A factor that equals a column of the data, in every row, is that column.
+            named = (isinstance(p, str) or (side in _FACTORS and table.name_of(p)) for p in parts)
+            loose += [side] * (not all(named))
             terms[side] = _terms(side, [_read_column(side, part, table) for part in parts])
     table.timing = _arrange_clusters(terms)
     dotted = [side for side, text in sides.items() if has_dot(text)]
@@ -102,15 +111,16 @@ def read_formula(
         named = (w if isinstance(w, str) else table.name_of(w) for w in weighings.values())
         taken += filter(None, named)
         terms[side] = parse_terms(sides[side], table, caller, taken.copy)
-        if side == partition_from:
-            cut = term_variables([_split_partitions(terms[side])[1]])
-            terms[side] = parse_terms(sides[side], table, caller, (taken + cut).copy)
-    if partition_from is not None:
-        terms[partition_from], terms[COMPACT] = _split_partitions(terms[partition_from])
+        if apart := term_variables(_moved(side, terms[side], partition_from).values()):
+            terms[side] = parse_terms(sides[side], table, caller, (taken + apart).copy)
+    for side in sides:
+        for target, moved in _moved(side, terms[side], partition_from).items():
+            terms[side] = [term for term in terms[side] if term not in moved]
+            terms[target] = moved + terms.get(target, [])
     if is_dask(data):
         return read_dask(data, terms, Reader((), weights, missing, freq_weights), provisional)
     selection = select_rows(table, subset, weights, missing, freq_weights)
-    return LocalSample.learn(table, selection, terms, missing=missing)
+    return LocalSample.learn(table, selection, terms, Design({}, loose=tuple(loose)), missing)
 
 
 def _arrange_clusters(terms: dict[str, Terms]) -> tuple[str, ...]:
@@ -176,7 +186,7 @@ def _column_name(side: str, vector: Any, table: Table) -> str:
         if KIND in getattr(vector, "attrs", ()):
             table.add(own, vector)
         return own
-    name = fresh_name(str(getattr(vector, "name", None) or side), table)
+    name = fresh_name(str((side not in OFFSETS and getattr(vector, "name", None)) or side), table)
     table.add(name, vector)
     return name
 
@@ -192,9 +202,14 @@ def _terms(side: str, columns: Iterable[Expression]) -> Terms:
     raise ValueError(f"{side} must be one column.{advice * (side == 'absorb')}")
 
 
-def _split_partitions(terms: Terms) -> tuple[Terms, Terms]:
-    cut = [term for term in terms if any(e.function == COMPACT for e in term)]
-    return [term for term in terms if term not in cut] if cut else terms, cut
+def _moved(side: str, terms: Terms, partition_from: str | None) -> dict[str, Terms]:
+    """Return those of a side's terms that belong to other sides."""
+    moved = {}
+    if side == partition_from:
+        moved[COMPACT] = [term for term in terms if any(e.function == COMPACT for e in term)]
+    if side in _MAIN and (offsets := [term for term in terms if term[0].mark == "offset"]):
+        moved["offset"] = offsets
+    return moved
 
 
 def fresh_name(name: str, taken: Any) -> str:
@@ -320,7 +335,8 @@ def read_arrays(
         for side in entries
         if hasattr(arrays[side], "columns") or getattr(arrays[side], "name", None)
     )
-    return LocalSample.learn(table, selection, terms, Design({}, arguments, named), missing)
+    design = Design({}, arguments, named, tuple(side for side in entries if side not in _MAIN))
+    return LocalSample.learn(table, selection, terms, design, missing)
 
 
 def with_arrays(sample: LocalSample, sides: Iterable[str], **arrays: Any) -> LocalSample:

@@ -45,10 +45,15 @@ class Response:
 
 
 def check_place(side: str, terms: Terms) -> None:
-    """Refuse a curve as the response, and a censored time that is not the whole of it."""
+    """Refuse a mark, or a censored time, in a side where it has no meaning."""
     factors = [expression for term in terms for expression in term]
-    if side == "response" and any(expression.curve for expression in factors):
+    if side == "response" and any(expression.is_curve for expression in factors):
         raise FormulaError("s() marks a predictor, and cannot be the response. Leave it out.")
+    if side != "offset" and any(expression.mark == "offset" for expression in factors):
+        raise FormulaError(
+            "offset() can only stand beside the predictors, in the formula that a "
+            "MultiIndexRegression or PartialLinearAV is built from."
+        )
     if side == "basis" or not any(expression.function == "Surv" for expression in factors):
         return
     if side != "response":

@@ -190,8 +190,19 @@ class Table:
             raise FormulaError(
                 f"'{name}' has a value for each row, so make it a column of the data."
             )
-        mine = range(self.nrows) if self._index is None else pd.DataFrame(index=self._index)
-        common_rows({"the data": mine, name: column})
+        common_rows({"the data": self._rows, name: column})
+
+    def join(self, name: str, other: "Table") -> None:
+        """Take in the columns of another table, which has the same rows."""
+        _, self._index = common_rows({"the data": self._rows, name: other._rows})
+        self.matrices |= other.matrices
+        for column, label in other.labels.items():
+            self.add(column, other.source[label])
+
+    @property
+    def _rows(self) -> Any:
+        """Something of this length, with the index if there is one."""
+        return range(self.nrows) if self._index is None else pd.DataFrame(index=self._index)
 
     def describe_rows(self, positions: Array) -> str:
         """Name some rows by their labels."""

@@ -10,7 +10,7 @@ from invreg.core.columns import Columns
 from invreg.core.rows import LocalRows
 from invreg.formula.design import Side
 from invreg.sample.local import LocalSample, Sample
-from invreg.sample.new_data import Arrays
+from invreg.sample.new_data import NewRows
 
 
 def group_codes(sample: LocalSample) -> Array | None:
@@ -28,7 +28,8 @@ def stratified_rows(sample: LocalSample, columns: Columns) -> LocalRows:
 def with_groups(sample: Sample, side: str, new: Any, groups: Any) -> tuple[Any, list[str]]:
     """Return new rows of a side together with their groups, and the sides to read from them."""
     sides = [name for name in (side, "groups") if name in sample.sides]
-    apart = len(sides) > 1 and bool(sample.design.arguments) and new is not None
+    arrays = bool(sample.design.arguments) or "groups" in sample.design.loose
+    apart = len(sides) > 1 and arrays and new is not None
     if apart and groups is None:
         raise ValueError("Each group has its own curves. Pass the new rows' groups=.")
     if groups is not None and not apart:
@@ -36,7 +37,7 @@ def with_groups(sample: Sample, side: str, new: Any, groups: Any) -> tuple[Any, 
             "groups= is for new rows of a model that was built from arrays with groups. "
             "Leave it out; a formula's groups are read from the new data."
         )
-    return Arrays({side: new, "groups": groups}) if apart else new, sides
+    return NewRows(new, groups=groups), sides
 
 
 def named_columns(side: Side, names: str | Sequence[str], most: int) -> list[int]:

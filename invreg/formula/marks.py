@@ -1,4 +1,4 @@
-"""The mark ``s(x)``, which lets a model give a term a curve of its own."""
+"""``s(x)`` and ``offset(x)``, which say how a model is to use a term, and compute nothing."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,12 +20,22 @@ from invreg.tables.variables import Variable
 def marked_factors(
     text: str, caller: Mapping[str, Any], read: Callable[[str], list[Expression]]
 ) -> list[Expression]:
-    """Read the text of a factor, or of ``.``, and mark it if it stands in ``s()``."""
-    arguments = written_arguments(text, "s")
-    if arguments == ["."]:
-        return [replace(column, curve="allowed") for column in read(".")]
-    if arguments is None or is_callers("s", caller):
+    """Read the text of a factor, or of ``.``, and mark it if it stands in s() or offset()."""
+    if (arguments := written_arguments(text, "s")) == ["."]:
+        return [replace(column, mark="s(.)") for column in read(".")]
+    if arguments is not None and not is_callers("s", caller):
+        (inner,) = read(as_one_factor(_curved_variable(text, arguments)))
+        return [replace(inner, mark="s")]
+    if (arguments := written_arguments(text, "offset")) is None or is_callers("offset", caller):
         return read(text)
+    if len(arguments) > 1 or arguments[0] in ("", "."):
+        raise FormulaError(f"offset() takes one expression, unlike {text!r}. Offsets add up.")
+    (inner,) = read(as_one_factor(arguments[0]))
+    return [replace(inner, name=f"offset({inner.name})", mark="offset")]
+
+
+def _curved_variable(text: str, arguments: list[str]) -> str:
+    """Refuse what mgcv's s() takes besides one variable."""
     variables = [part for part in arguments if part and not re.match(r"[\w.]+\s*=(?!=)|\d+$", part)]
     apart = " + ".join(f"s({variable})" for variable in variables or ["x"])
     if len(variables) > 1:
@@ -41,17 +51,17 @@ def marked_factors(
             f"s() takes a variable and no options, unlike {text!r}: the smoothness is chosen from "
             f"the data. Write {apart}; {advice}."
         )
-    return [replace(expression, curve="asked") for expression in read(as_one_factor(variables[0]))]
+    return variables[0]
 
 
 def check_not_crossed(terms: Sequence[tuple[Expression, ...]]) -> None:
-    """Refuse a curve inside an interaction."""
-    for term in terms:
-        if len(term) > 1 and (curved := [e.text for e in term if e.curve]):
-            plain = ":".join(replace(expression, curve=None).text for expression in term)
+    """Refuse a mark inside an interaction."""
+    for term in (term for term in terms if len(term) > 1):
+        for marked in (expression for expression in term if expression.mark):
+            plain = ":".join(replace(expression, mark=None).text for expression in term)
+            crossed = f", and cross the variable: {marked.text} + {plain}" * marked.is_curve
             raise FormulaError(
-                f"{curved[0]} cannot be part of an interaction. Keep the curve as a term of its "
-                f"own, and cross the variable: {curved[0]} + {plain}."
+                f"{marked.text} cannot be part of an interaction. Write it apart{crossed}."
             )
 
 
