@@ -11,7 +11,7 @@ from invreg.core.arguments import whole_number
 from invreg.core.arrays import Array
 from invreg.core.cases import Cases, few_distinct
 from invreg.core.limits import MAX_COLUMNS, MAX_DEGREE, check_cells
-from invreg.formula.survival import Censoring, Survival
+from invreg.formula.survival import Censoring, Survival, as_survival
 from invreg.formula.transform import Transform, as_numbers, known_values, split_arguments, stateful
 
 
@@ -200,7 +200,7 @@ def fourier(x: Any, order: int = 1, period: float | None = None) -> Array:
 
 def _basis(kind: type[Transform], *args: Any, **options: Any) -> Array:
     """Evaluate a basis outside a formula. That of a censored time is given for each status."""
-    if args and isinstance(args[0], Survival):
-        survival: Survival = Censoring.once(args[0].time, args[0].event)
+    if args and isinstance(given := as_survival(args[0]), Survival):
+        survival: Survival = Censoring.once(*given.vectors.values())
         return survival.within_status(_basis(kind, survival.time, *args[1:], **options))
     return np.asarray(kind.once(*args, **options))

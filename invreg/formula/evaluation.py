@@ -102,7 +102,8 @@ class Evaluation:
         if isinstance(result, Variable):
             return result
         if isinstance(result, Survival):
-            result = np.column_stack([result.time, result.event])
+            self._check_entry(result)
+            result = np.column_stack(list(result.vectors.values()))
         if np.ndim(result) not in (1, 2) or len(result) != self.nrows:
             raise FormulaError(f"'{name}' must give one value for each row, and does not.")
         value = self.coded[id(result)][1] if id(result) in self.coded else as_variable(result, name)
@@ -114,6 +115,15 @@ class Evaluation:
         if levels is not None:
             return Variable("category", value.recode(tuple(levels), name), tuple(levels))
         return value.as_factor() if value.levels is None else value
+
+    def _check_entry(self, survival: Survival) -> None:
+        if survival.start is None or self.describe is None:
+            return
+        if len(rows := np.flatnonzero(survival.start >= survival.time)):
+            raise FormulaError(
+                f"In '{self.expression.name}', the start must be before the stop, and is not in "
+                f"{self.describe(rows)}. Such rows are never at risk: correct or drop them."
+            )
 
     def _check_defined(self, value: Variable) -> None:
         if self.describe is None:

@@ -1,5 +1,6 @@
 """A factor of a formula, with what it learned from the training rows."""
 
+import ast
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,7 +15,8 @@ from invreg.core.columns import Piece
 from invreg.core.limits import MAX_LEVELS, MAX_SUMMARISED
 from invreg.core.saving import saved
 from invreg.formula.evaluation import Describe, Evaluation
-from invreg.formula.expression import Expression
+from invreg.formula.expression import Expression, assemble
+from invreg.formula.operators import place
 from invreg.formula.transform import count_levels
 from invreg.tables.ambiguity import check_factor, check_numbers
 from invreg.tables.errors import FormulaError
@@ -59,6 +61,17 @@ class Factor:
                 "new data. Compute it as a column, or use center, standardize or slices."
             )
         return value
+
+    @property
+    def unconfirmed_events(self) -> list[Expression]:
+        """The events of its calls to ``Surv`` that were 1 in every training row."""
+        found, expression = [], self.expression
+        for call in (node for node in ast.walk(expression.tree) if isinstance(node, ast.Call)):
+            learned = (self.state or {}).get(place(call))
+            if isinstance(learned, dict) and learned.get("only_ones"):
+                event = next((k.value for k in call.keywords if k.arg == "event"), None)
+                found.append(assemble(event or call.args[-1], expression.variables, [expression]))
+        return found
 
     def evaluation(self, describe: Describe) -> Evaluation:
         return Evaluation(self.expression, self.state, describe, compact=self.compact)
@@ -281,10 +294,10 @@ def _works_by_row(
         except FormulaError:
             return False
         pairs = [(value.take(rows).operand(True), again.operand(True))]
-        for place, step in whole.trace.items():
+        for at, step in whole.trace.items():
             if step is not None:
                 step = getattr(step, "iloc", step)[rows] if np.ndim(step) else step
-                pairs.append((step, part.trace.get(place)))
+                pairs.append((step, part.trace.get(at)))
         if not all(same_values(*pair) for pair in pairs):
             return False
     return True

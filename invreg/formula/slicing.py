@@ -12,7 +12,7 @@ from invreg.core.arrays import Array
 from invreg.core.cases import Cases
 from invreg.core.cutting import SLICINGS, Slicer, default_slice_count
 from invreg.core.limits import MAX_LEVELS
-from invreg.formula.survival import Survival, status
+from invreg.formula.survival import Survival, as_survival, status
 from invreg.formula.transform import Transform, count_levels, split_arguments, stateful
 from invreg.tables.ambiguity import check_factor, check_numbers
 from invreg.tables.errors import FormulaError
@@ -107,7 +107,8 @@ class Slices(Transform):
 
     @staticmethod
     def _read(args: Sequence[Any], n_slices: Any) -> tuple[list[Variable], Array, Any]:
-        survival = args[0] if args and isinstance(args[0], Survival) else None
+        first = as_survival(args[0]) if args else None
+        survival = first.without_entry() if isinstance(first, Survival) else None
         columns, n_slices = split_arguments(
             [survival.time, *args[1:]] if survival else args, n_slices
         )

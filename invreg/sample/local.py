@@ -65,14 +65,19 @@ class Sample(Census):
 
     def refuse(self, model: str, but: Container[str] = ()) -> None:
         """Refuse by name the forms of input that only some models take, other than `but`."""
+        factors = [factor for side in self.sides.values() for factor in side.factors]
         forms = {
             "s()": (
                 any(side.curves for side in self.sides.values()),
                 "Write the plain variable, or a basis such as cr(x, df=4); or use",
             ),
             "offset()": (
-                any(e.mark == "offset" for e in self.design.expressions()),
+                any(factor.expression.mark == "offset" for factor in factors),
                 "Make it an ordinary term, or use",
+            ),
+            "Surv(start, stop, event)": (
+                any(f.expression.function == "Surv" and f.width == 3 for f in factors),
+                "For delayed entry, use",
             ),
         }
         if self.crossing:
@@ -164,6 +169,9 @@ class Sample(Census):
             sample = sample.take(kept, chosen.weights, chosen.counts)
         if not sample.nobs:
             raise ValueError(f"{purpose} has no rows left to fit.")
+        survival = "response" in self.sides and self.response.kind == "survival"
+        if survival and not sample.values("response")[1].values.any():
+            raise ValueError(f"{purpose} has only censored rows, and so no events to explain.")
         return sample.without_unused_levels("response", "basis", "groups", *IDENTIFIERS)
 
     def null_vectors(self, side: str) -> list[Array | None]:
@@ -239,6 +247,13 @@ class LocalSample(Sample):
         """With two-way clusters, each row's cluster of the second kind."""
         return self.values("crossed")[0].values if self.n_crossed else None
 
+    @property
+    def entry_times(self) -> Array | None:
+        """The start of ``Surv(start, stop, event)``, or None for any other response."""
+        if not self.response.delayed_entry:
+            return None
+        return np.asarray(self.value(self.sides["response"].factors[0]).values[:, 0])
+
     def offsets(self) -> Array:
         """Return each row's offsets, added up, plus the logarithm of its exposure."""
         total = np.zeros(self.nrows)
@@ -312,7 +327,7 @@ class LocalSample(Sample):
         """Return the values of each factor of a side, with a matrix split into its columns."""
         values = [self.value(factor) for factor in self.sides[side].factors]
         if side == "response" and self.response.kind == "survival":
-            time, event = values[0].values.T
+            *_, time, event = values[0].values.T
             return [Variable("number", time), status(event)]
         return [
             replace(value, values=column)

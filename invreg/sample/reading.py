@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from patsy import EvalEnvironment
 
+from invreg.core.cases import Cases
 from invreg.formula.design import Side
 from invreg.formula.expression import Expression
-from invreg.formula.survival import Survival
+from invreg.formula.survival import Survival, as_survival
 from invreg.formula.syntax import has_dot, operators, summands, written_arguments
 from invreg.sample.dask_passes import Reader, dask_subset, empty_frame, is_dask
 from invreg.sample.dask_sample import read_dask
@@ -29,7 +30,7 @@ from invreg.sample.design import (
 from invreg.sample.local import LocalSample, Sample
 from invreg.tables.conversion import KIND, Declared, as_pandas
 from invreg.tables.errors import FormulaError, nearest_column, quote
-from invreg.tables.selection import select_rows
+from invreg.tables.selection import Selection, select_rows
 from invreg.tables.table import Table, Unindexed, check_width, common_rows
 
 _FACTORS = ("groups", *IDENTIFIERS)
@@ -90,7 +91,7 @@ def read_formula(
     vectors = {**(vectors or {}), "time": time, "cluster": cluster}
     weighings = {"weights": weights, "freq_weights": freq_weights}
     if is_dask(data):
-        data = dask_subset(data, subset, weighings | vectors)
+        frame = dask_subset(data, subset, weighings | vectors)
     table = Table.of(empty_frame(data) if is_dask(data) else data)
     terms: dict[str, Terms] = {}
     loose = []
@@ -118,9 +119,34 @@ def read_formula(
             terms[side] = [term for term in terms[side] if term not in moved]
             terms[target] = moved + terms.get(target, [])
     if is_dask(data):
-        return read_dask(data, terms, Reader((), weights, missing, freq_weights), provisional)
-    selection = select_rows(table, subset, weights, missing, freq_weights)
-    return LocalSample.learn(table, selection, terms, Design({}, loose=tuple(loose)), missing)
+        reader = Reader((), weights, missing, freq_weights)
+        sample: Sample = read_dask(frame, terms, reader, provisional)
+    else:
+        selection = select_rows(table, subset, weights, missing, freq_weights)
+        sample = LocalSample.learn(table, selection, terms, Design({}, loose=tuple(loose)), missing)
+    _confirm_events(sample, data if is_dask(data) else table)
+    return sample
+
+
+def _confirm_events(sample: Sample, whole: Any) -> None:
+    """As R does, take a 2 anywhere in the `whole` table or Dask frame to say that 1 is censored."""
+    factors = (factor for side in sample.sides.values() for factor in side.factors)
+    for event in {event for factor in factors for event in factor.unconfirmed_events}:
+        sides: dict[str, Terms] = {"event": [(event,)]}
+        if is_dask(whole):
+            every: Sample = read_dask(whole, sides, Reader((), None, "drop", None))
+        else:
+            every = LocalSample.learn(whole, Selection(), sides)
+        if every.summarise(_has_twos, "Reading the events"):
+            raise FormulaError(
+                f"'{event.name}' is 2 in some rows of the data, so 1 means censored. All the rows "
+                "in use have 1, so there are no events. If 1 is the event, compare it, as in "
+                f"{event.text} == 1."
+            )
+
+
+def _has_twos(sample: LocalSample, cases: Cases) -> bool:
+    return bool(cases.sums(sample.values("event")[0].values == 2)[1])
 
 
 def _arrange_clusters(terms: dict[str, Terms]) -> tuple[str, ...]:
@@ -158,7 +184,7 @@ def _as_column(side: str, name: str) -> Expression:
 
 def _columns(side: str, vector: Any, table: Table) -> list[Any]:
     """Split a list of names, or a table of factors, into its columns."""
-    if isinstance(vector, Survival):
+    if isinstance(as_survival(vector), Survival):
         raise TypeError(f'With a formula, write it as text: {side}="Surv(time, event)".')
     vector = as_pandas(vector) if type(vector) is Declared or hasattr(vector, "columns") else vector
     listed = isinstance(vector, list | tuple) and 0 < len(vector) != table.nrows
@@ -264,7 +290,7 @@ def as_array(array: Any, side: str) -> Any:
         )
     array = as_pandas(array)
     if isinstance(array, Survival):
-        array = _side_by_side({"time": array.time, "event": array.event})
+        array = _side_by_side(array.vectors)
     elif side in _VECTORS and _lists_columns(array):
         array = _side_by_side({f"{side}{at + 1}": column for at, column in enumerate(array)})
     if isinstance(array, np.ndarray) and array.dtype.names:
@@ -321,6 +347,7 @@ def read_arrays(
 ) -> LocalSample:
     """Make a side of each array that is not None. `prefixes` name the columns without names."""
     arrays = {**arrays, "time": time, "cluster": cluster}
+    arrays |= {side: as_survival(arrays[side]) for side in arrays.keys() & {"response", "basis"}}
     prefixes = {"cluster": "cluster", "time": "time", **prefixes}
     table, entries, arguments = array_table(arrays, prefixes, weights, freq_weights)
     terms = {
@@ -336,7 +363,9 @@ def read_arrays(
         if hasattr(arrays[side], "columns") or getattr(arrays[side], "name", None)
     )
     design = Design({}, arguments, named, tuple(side for side in entries if side not in _MAIN))
-    return LocalSample.learn(table, selection, terms, design, missing)
+    sample = LocalSample.learn(table, selection, terms, design, missing)
+    _confirm_events(sample, table)
+    return sample
 
 
 def with_arrays(sample: LocalSample, sides: Iterable[str], **arrays: Any) -> LocalSample:

@@ -16,13 +16,16 @@ class Response:
     """A "survival" response is a time, and then its status with the levels 0 (censored) and 1."""
     names: tuple[str, ...]
     levels: tuple[tuple[Any, ...] | None, ...]
+    delayed_entry: bool = False
+    """Whether it is ``Surv(start, stop, event)``. The start is in `LocalSample.entry_times`."""
 
     @staticmethod
     def of(side: Side) -> "Response":
         if any(factor.expression.function == "Surv" for factor in side.factors):
-            given = [operand.name for operand in side.factors[0].expression.operands]
+            (surv,) = side.factors
+            given = [operand.name for operand in surv.expression.operands][surv.width - 2 :]
             time, event = given + ["time", "event"][len(given) :]
-            return Response("survival", (time, event), (None, (0, 1)))
+            return Response("survival", (time, event), (None, (0, 1)), surv.width == 3)
         names: list[str] = []
         levels: list[tuple[Any, ...] | None] = []
         for factor in side.factors:

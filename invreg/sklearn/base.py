@@ -14,6 +14,7 @@ from invreg.core.arrays import Array
 from invreg.core.columns import Columns
 from invreg.core.errors import ExactFitError
 from invreg.core.rows import LocalRows
+from invreg.formula.survival import as_survival
 from invreg.reduction.common.canonical import canonical_analysis
 from invreg.reduction.common.subspace import Subspace
 
@@ -66,7 +67,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         X : array_like
             The predictors: numbers, with none missing.
         y : array_like
-            The response: numbers, or the labels of classes.
+            The response: numbers, the labels of classes, or records of an event and a time.
         sample_weight : array_like, optional
             Case weights, with none missing. Their scale does not matter, and a zero drops the row.
 
@@ -88,22 +89,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
                 f"target_type must be 'auto', 'classes' or 'numeric', not {self.target_type!r}."
             )
         y, categorical = plain_target(y)
-        x, y = validate_data(self, X, y, dtype=[np.float64, np.float32], ensure_min_samples=2)
+        x, y = validated(self, X, y)
         if hasattr(self, "feature_names_in_"):
             x = pd.DataFrame(x, columns=self.feature_names_in_, copy=False)
-        y = pd.Series(y).infer_objects()
-        if y.dtype.kind == "f":  # scikit-learn does not look for infinities among objects
-            assert_all_finite(y, input_name="y")
-        elif y.dtype.kind in "mM" and not (categorical or self.target_type == "classes"):
-            raise ValueError("y holds dates or durations. Convert it to numbers, such as days.")
-        if self.target_type == "numeric":
-            if y.dtype.kind not in "biuf":
-                raise ValueError(
-                    "target_type='numeric', but y holds labels. Convert it to numbers."
-                )
-            y = y.astype(float)
-        elif self.target_type == "classes" or categorical or y.dtype.kind not in "iuf":
-            y = y.astype("category")
+        y = y if is_survival(y) else self._read_target(pd.Series(y).infer_objects(), categorical)
         subspace, d = self._reduce(x, y, read_weights(sample_weight), d)
         if d > (most := len(subspace.eigenvalues)):
             limit = ": the limit is the degree, or the slices or classes less one"
@@ -116,6 +105,20 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.mean_ = subspace.origin + subspace.mean
         self.eigenvalues_ = subspace.eigenvalues
         return self
+
+    def _read_target(self, y: pd.Series, categorical: bool) -> pd.Series:
+        if y.dtype.kind == "f":  # scikit-learn does not look for infinities among objects
+            assert_all_finite(y, input_name="y")
+        elif y.dtype.kind in "mM" and not (categorical or self.target_type == "classes"):
+            raise ValueError("y holds dates or durations. Convert it to numbers, such as days.")
+        if self.target_type == "numeric":
+            if y.dtype.kind not in "biuf":
+                raise ValueError(
+                    "target_type='numeric', but y holds labels. Convert it to numbers."
+                )
+            return y.astype(float)
+        labels = self.target_type == "classes" or categorical or y.dtype.kind not in "iuf"
+        return y.astype("category") if labels else y
 
     def transform(self, X: Any) -> "Array | pd.DataFrame":
         """Return the reduced predictors, ``(X - mean_) @ components_.T``.
@@ -183,6 +186,20 @@ def plain_target(y: Any) -> tuple[Any, bool]:
     return y, False
 
 
+def is_survival(y: Any) -> bool:
+    """Whether y is scikit-survival's records, which the models read as `invreg.Surv`."""
+    return as_survival(y) is not y
+
+
+def validated(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Any, Any]:
+    """Apply scikit-learn's checks of a fit's data. Of records, it checks the times."""
+    options |= {"dtype": [np.float64, np.float32], "ensure_min_samples": 2}
+    if is_survival(y):
+        return validate_data(estimator, X, as_survival(y).time, **options)[0], y
+    x, y = validate_data(estimator, X, y, **options)
+    return x, y
+
+
 def declared(y: Any) -> Any:
     """Take classes as they are, whatever their labels look like."""
     return C(y) if isinstance(y.dtype, pd.CategoricalDtype) else y
@@ -195,7 +212,7 @@ def holds_classes(y: Any, least: int = 1) -> bool:
     precision. So a few integers are labels, as are many that are numbered like an encoder's.
     """
     if y.dtype.kind not in "iu":
-        return bool(y.dtype.kind != "f")
+        return bool(y.dtype.kind not in "fV")
     counts = y.value_counts()
     numbered = y.min() in (0, 1) and y.max() - y.min() + 1 == len(counts)
     few = len(counts) <= (_MOST_CODES if numbered else _FEW_VALUES)

@@ -17,9 +17,11 @@ from invreg.sklearn.base import (
     Transformer,
     declared,
     holds_classes,
+    is_survival,
     plain_target,
     read_count,
     read_weights,
+    validated,
 )
 
 
@@ -126,10 +128,8 @@ class MultiIndexRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to numeric predictors and a numeric response, with optional case weights."""
-        x, y = validate_data(
-            self, X, y, dtype=[np.float64, np.float32], y_numeric=True, ensure_min_samples=2
-        )
-        return self._fit(x, y.astype(float), read_weights(sample_weight))
+        x, y = validated(self, X, y, y_numeric=True)
+        return self._fit(x, y if is_survival(y) else y.astype(float), read_weights(sample_weight))
 
     def predict(self, X: Any) -> Array:
         """Return the predicted mean of each row."""

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_random_state
 import invreg
 from invreg.core.arguments import whole_number
 from invreg.core.limits import MAX_DEGREE
-from invreg.sklearn.base import USUAL_CLASS, Transformer, declared, holds_classes
+from invreg.sklearn.base import USUAL_CLASS, Transformer, declared, holds_classes, is_survival
 
 
 def _fit_penalized(model: Any, d: int | None, penalty: str, random_state: Any) -> Any:
@@ -75,7 +75,7 @@ class InverseRegression(Transformer):
     def _model(self, x: Any, y: Any, weights: Any) -> Any:
         degree = whole_number(self.degree, "degree", 1, MAX_DEGREE)
         # A polynomial through so few values would be their indicators.
-        classes = holds_classes(y) or y.nunique() <= degree + 1
+        classes = holds_classes(y) or (not is_survival(y) and y.nunique() <= degree + 1)
         basis = C(y) if classes else invreg.poly(y, degree)
         return invreg.InverseRegression(x, basis, response=declared(y), weights=weights)
 

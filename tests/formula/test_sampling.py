@@ -157,6 +157,73 @@ def test_survival_is_read_in_every_coding(data):
         np.testing.assert_array_equal([time.values, event.values], [data.y, data.dead])
 
 
+@pytest.mark.parametrize("backend", ["pandas", "dask"])
+@pytest.mark.parametrize("term", ["Surv(w, status)", "poly(Surv(w, event=status), 2)"])
+def test_the_coding_of_events_is_read_from_the_whole_column(data, backend, term):
+    data = data.assign(status=1 + (data.index > 100), early=1.0 * (data.index <= 100))
+    frame = on(backend, data.assign(late=data.y.where(data.status == 1)))
+    for right, options in [
+        ("b", {"subset": frame.status == 1}),
+        ("b", {"weights": "early"}),
+        ("late", {}),
+    ]:
+        with pytest.raises(invreg.FormulaError, match=r"1 means censored.* no events"):
+            read_formula({"basis": term, "predictors": right}, frame, {}, **options)
+    for status, subset in ("status", frame.status == 2), ("early", frame.early == 1):
+        sample = read_formula({"response": f"Surv(w, {status})"}, frame, {}, subset)
+        assert sample.thin(1000, "").values("response")[1].values.all()
+    arrays = {"response": invreg.Surv(data.w, data.status)}
+    with pytest.raises(invreg.FormulaError, match="no events"):
+        read_arrays(arrays, {"response": "y"}, weights=data.early)
+    with pytest.raises(ValueError, match="no events"):
+        read_arrays(arrays, {"response": "y"}).resampled(range(50), None, "Refitting")
+
+
+def test_delayed_entry(data):
+    data = data.assign(start=data.w.mask(data.y > 1), stop=data.w + data.b**2, dead=data.n > 1)
+    given, sides = (
+        invreg.Surv(data.start, data.stop, data.dead),
+        {"response": "Surv(start, stop, dead)"},
+    )
+    samples = [read_formula(sides, on(backend, data), {}) for backend in ("pandas", "dask")]
+    samples += [reopened(samples[0]), read_arrays({"response": given}, {"response": "y"})]
+    for sample in samples:
+        assert sample.without_data().response.names == ("stop", "dead")
+        rows = sample.thin(1000, "")
+        found = [rows.entry_times, *(column.values for column in rows.values("response"))]
+        np.testing.assert_array_equal(found, data[["start", "stop", "dead"]].dropna().T)
+    assert read_formula({"response": "Surv(stop, dead)"}, data, {}).entry_times is None
+    with pytest.raises(invreg.FormulaError, match=r"cannot take Surv\(start"):
+        invreg.SlicedInverseRegression(given, data[["a", "b"]])
+    for basis in "{}", "poly({}, 2)", "slices({})":
+        with pytest.raises(invreg.FormulaError, match=r"cannot take Surv\(start"):
+            invreg.InverseRegression.from_formula(
+                "a + b ~ " + basis.format(sides["response"]), data
+            )
+
+
+@pytest.mark.parametrize("order", [["dead", "w"], ["w", "dead"]])
+def test_records_of_an_event_and_a_time_are_censored_times(data, order):
+    from invreg import sklearn
+
+    data = data.dropna().assign(dead=data.n > 1, w=np.exp(data.a + data.y / 3))[::-1]
+    records, x = data[order].to_records(index=False), data[["a", "b"]]
+    given = invreg.Surv(data.w, data.dead)
+    sliced = invreg.SlicedInverseRegression(given, x).fit()
+    assert invreg.SlicedInverseRegression(records, x).fit().directions().equals(sliced.directions())
+    for estimator, expected in [
+        (sklearn.SlicedInverseRegression(1), sliced),
+        (
+            sklearn.InverseRegression(1, degree=2),
+            invreg.InverseRegression(x, invreg.poly(given, 2)).fit(),
+        ),
+        (sklearn.MultiIndexRegression(1), invreg.MultiIndexRegression(given, x).fit(1)),
+        (sklearn.MultiIndexRegressor(1), invreg.MultiIndexRegression(given, x).fit(1)),
+    ]:
+        np.testing.assert_allclose(estimator.fit(x, records).components_, expected.directions(1).T)
+    np.testing.assert_allclose(estimator.predict(x), expected.predict(x))
+
+
 def test_events_and_censored_times_share_the_slices_by_their_numbers(data):
     data = data.assign(dead=np.arange(120) < 96)
     model = invreg.SlicedInverseRegression.from_formula("Surv(y, dead) ~ b + w", data)
@@ -173,7 +240,9 @@ def test_events_and_censored_times_share_the_slices_by_their_numbers(data):
         ("Surv(y, n)", "status == 2"),
         ("Surv(y, school)", "true or false"),
         ("Surv(y, n > 9)", "no events"),
-        ("Surv(a, y, n > 1)", "on the right"),
+        ("Surv(a, y, n > 1)", r"before the stop, and is not in rows \d+, "),
+        ("Surv(y)", "on the right"),
+        ("Surv(a, y, n > 1, type='interval')", "on the right"),
         ("Surv(y, n > 1) + b", "whole response"),
     ],
 )
