@@ -9,6 +9,7 @@ from typing import Any
 from invreg.core.saving import saved
 from invreg.formula.design import Side, Term
 from invreg.formula.expression import Expression
+from invreg.formula.factor import Factor
 from invreg.formula.marks import check_not_crossed, marked_factors
 from invreg.formula.names import compile_factor
 from invreg.formula.row_order import derive_columns
@@ -54,9 +55,12 @@ class Design:
     def without(self, *sides: str) -> "Design":
         return replace(self, sides={k: side for k, side in self.sides.items() if k not in sides})
 
-    def expressions(self, sides: Iterable[str] | None = None) -> list[Expression]:
+    def factors(self, sides: Iterable[str] | None = None) -> list[Factor]:
         chosen = self.sides if sides is None else sides
-        return [factor.expression for side in chosen for factor in self.sides[side].factors]
+        return [factor for side in chosen for factor in self.sides[side].factors]
+
+    def expressions(self, sides: Iterable[str] | None = None) -> list[Expression]:
+        return [factor.expression for factor in self.factors(sides)]
 
     def variables(self, sides: Iterable[str] | None = None) -> list[str]:
         """Return the columns of the data that some sides read."""

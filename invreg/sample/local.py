@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -22,12 +23,13 @@ from invreg.formula.design import Side, learn_side
 from invreg.formula.factor import Factor
 from invreg.formula.marks import can_bend, named_curves
 from invreg.formula.survival import status
+from invreg.formula.transform import as_numbers
 from invreg.sample.census import Census
-from invreg.sample.design import IDENTIFIERS, Design, Terms, Written, rewritten_sides
+from invreg.sample.design import CLUSTERS, IDENTIFIERS, Design, Terms, Written, rewritten_sides
 from invreg.sample.estimability import Family, cross_product, families, null_vector
 from invreg.sample.learning import Training, bare_numbers, build_side
 from invreg.sample.response import Response
-from invreg.tables.errors import FormulaError
+from invreg.tables.errors import FormulaError, nearest_column
 from invreg.tables.labels import Labels, label_rows
 from invreg.tables.selection import (
     Selection,
@@ -37,7 +39,7 @@ from invreg.tables.selection import (
     select_rows,
 )
 from invreg.tables.table import Table
-from invreg.tables.variables import Variable
+from invreg.tables.variables import Variable, as_variable
 
 T = TypeVar("T")
 RowFunction = Callable[["LocalSample"], Array]
@@ -65,7 +67,7 @@ class Sample(Census):
 
     def refuse(self, model: str, but: Container[str] = ()) -> None:
         """Refuse by name the forms of input that only some models take, other than `but`."""
-        factors = [factor for side in self.sides.values() for factor in side.factors]
+        factors = self.design.factors()
         forms = {
             "s()": (
                 any(side.curves for side in self.sides.values()),
@@ -236,6 +238,8 @@ class LocalSample(Sample):
         """Case weights times counts, adding up to `nobs`. None if they are all 1."""
         self.table, self.selection = table, selection
         self._values = values or {}
+        self._set: dict[str, Variable] = {}
+        """The columns that `with_value` has replaced, in the rows used."""
 
     @property
     def clusters(self) -> Array | None:
@@ -261,10 +265,9 @@ class LocalSample(Sample):
             total += offset.values
         for exposure in self.values("exposure") if "exposure" in self.sides else ():
             if len(empty := np.flatnonzero(exposure.values <= 0)):
-                rows = self.table.describe_rows(self.selection.locate(empty))
                 raise ValueError(
                     f"The exposure '{self.sides['exposure'].names[0]}' must be above 0, and is not "
-                    f"in {rows}. Drop the rows that had no exposure."
+                    f"in {self.describe_rows(empty)}. Drop the rows that had no exposure."
                 )
             total += np.log(exposure.floats())
         return total
@@ -313,15 +316,55 @@ class LocalSample(Sample):
         table.fitted = True
         return sample
 
+    def read(self, name: str) -> Variable:
+        """Return a column of the table, in the rows used."""
+        return self._set.get(name) or self.table.read(name, self.selection.positions)
+
+    def describe_rows(self, rows: Array) -> str:
+        """Name some of the rows used, given their positions among them."""
+        return self.table.describe_rows(self.selection.locate(rows))
+
     def value(self, factor: Factor) -> Variable:
         """Return a factor's numbers, or its codes, in the rows used."""
         if factor in self._values:
             return self._values[factor]
-        rows = Training(self.table, self.selection)
-        value = factor.evaluate(rows.inputs(factor.expression), rows.describe)
+        value = factor.evaluate([*map(self.read, factor.expression.variables)], self.describe_rows)
         if factor.levels is not None or factor.expression.code is not None:
             self._values[factor] = value
         return value
+
+    def with_value(self, name: str, values: Any) -> "LocalSample":
+        """Return these rows with one variable set to a value, or to a value for each row.
+
+        Only the factors that read it are evaluated again, and the response and the clusters stay.
+        The result serves to evaluate the design, and not to learn from or to save.
+        """
+        variable = as_variable(values if np.ndim(values) else [values], name)
+        if len(variable.values) not in (1, self.nrows) or variable.missing().any():
+            raise ValueError(f"Set '{name}' to one value, or one for each row, with none missing.")
+        if len(variable.values) == 1:
+            variable = variable.take(np.zeros(self.nrows, np.intp))
+        changed = copy(self)
+        changed._set = self._set | {name: variable}
+        for key in (key for key, names in self.table.matrices.items() if name in names):
+            matrix = self.read(key).values.astype(float)
+            matrix[:, self.table.matrices[key].index(name)] = as_numbers(variable.operand(False))
+            name, changed._set[key] = key, Variable("number", matrix)
+        moving = self.design.without("response", *CLUSTERS)
+        readers = [f for f in moving.factors() if name in f.expression.variables]
+        if not readers:
+            inside = [k for e in moving.expressions() if name in e.sources for k in e.derived]
+            raise FormulaError(
+                f"'{name}' enters the model only through other rows. Set '{inside[0]}' instead."
+                if inside
+                else f"'{name}' is not a variable of the model. "
+                + nearest_column(name, moving.variables())
+            )
+        changed._values = {f: value for f, value in self._values.items() if f not in readers}
+        held = (f for side in self.sides.keys() - moving.sides for f in self.sides[side].factors)
+        changed._values |= {f: self.value(f) for f in held if name in f.expression.variables}
+        changed._values |= {factor: changed.value(factor) for factor in readers}
+        return changed
 
     def values(self, side: str) -> list[Variable]:
         """Return the values of each factor of a side, with a matrix split into its columns."""
@@ -342,7 +385,8 @@ class LocalSample(Sample):
         for side in (self.sides[name] for name in sides):
             pieces = []
             for factor in side.factors:
-                numbers = None if factor.levels else bare_numbers(self.table, factor.expression)
+                computed = factor.levels or factor in self._values
+                numbers = None if computed else bare_numbers(self.table, factor.expression)
                 if numbers is None:
                     pieces.append(Piece(self.value(factor).values, inherited=factor.resolution))
                     continue
@@ -371,11 +415,13 @@ class LocalSample(Sample):
         own = self.selection.take(rows)
         weights = own.weights if weights is None else weights
         counts = own.counts if counts is None else counts
-        for factor in (f for side in self.sides.values() for f in side.factors if f.digest):
+        for factor in (f for f in self.design.factors() if f.digest):
             self.value(factor)  # while all the rows that it depends on are at hand
         values = {factor: value.take(rows) for factor, value in self._values.items()}
         selection = Selection(own.positions, weights, counts=counts)
-        return LocalSample(self.design, self.table, selection, values)
+        taken = LocalSample(self.design, self.table, selection, values)
+        taken._set = {name: variable.take(rows) for name, variable in self._set.items()}
+        return taken
 
     def without_unused_levels(self, *names: str) -> "LocalSample":
         """Code some sides afresh, if their factors have levels that no row has."""
@@ -399,7 +445,7 @@ class LocalSample(Sample):
         own = self.sides[side]
         if isinstance(curves, bool | np.bool_ | None):
             names = [term.factors[0] for term in own.terms] if curves else []
-            columns = ((name, self.table.read(name, self.selection.positions)) for name in names)
+            columns = ((name, self.read(name)) for name in names)
             bending = can_bend(columns, Cases())
             curves = [at for at, name in enumerate(names) if name in bending]
         marked = replace(own, curves=named_curves(own, curves))
@@ -423,7 +469,7 @@ class LocalSample(Sample):
     def _to_state(self) -> dict[str, Any]:
         read = [name for side in self.sides.values() for name in side.variables]
         names = [name for name in self.design.variables() if name in self.table] + read
-        columns = {name: self.table.read(name, self.selection.positions) for name in names}
+        columns = {name: self.read(name) for name in names}
         return {
             "design": self.design,
             "variables": {k: v.as_factor() if v.kind == "text" else v for k, v in columns.items()},

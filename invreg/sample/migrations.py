@@ -15,6 +15,6 @@ def _from_format_1(labels: Any, label_names: list[Any], **state: Any) -> LocalSa
         index = pd.RangeIndex(*labels)
     else:
         index = pd.MultiIndex.from_arrays(labels) if labels[1:] else pd.Index(labels[0])
-    for factor in (factor for side in state["design"].sides.values() for factor in side.factors):
+    for factor in state["design"].factors():
         recover_labels(factor, state["variables"])
     return LocalSample._from_state(index=index.set_names(label_names), **state)

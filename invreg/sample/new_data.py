@@ -138,7 +138,7 @@ def _estimable(sample: LocalSample, null: Mapping[str, list[Array | None]]) -> L
                 names.update({f.expression.name: 0 for product in family for f, _ in product})
     if not names:
         return sample
-    rows = sample.table.describe_rows(sample.selection.locate(np.flatnonzero(lost)))
+    rows = sample.describe_rows(np.flatnonzero(lost))
     warn(
         f"The result is NaN in {rows}: no training row has that combination of levels of "
         f"{listing(list(names))}, and the model cannot estimate it from the others.",

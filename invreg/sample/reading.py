@@ -130,8 +130,7 @@ def read_formula(
 
 def _confirm_events(sample: Sample, whole: Any) -> None:
     """As R does, take a 2 anywhere in the `whole` table or Dask frame to say that 1 is censored."""
-    factors = (factor for side in sample.sides.values() for factor in side.factors)
-    for event in {event for factor in factors for event in factor.unconfirmed_events}:
+    for event in {event for f in sample.design.factors() for event in f.unconfirmed_events}:
         sides: dict[str, Terms] = {"event": [(event,)]}
         if is_dask(whole):
             every: Sample = read_dask(whole, sides, Reader((), None, "drop", None))
