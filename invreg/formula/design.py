@@ -1,7 +1,7 @@
 """One side of a formula once it is learned: its factors, their coding and its column names."""
 
 import re
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -136,6 +136,12 @@ class Side:
             return [self.term(str(name)) for name in (names if np.iterable(names) else [names])]
         whole = any(names == term.name for term in self.terms)
         return [self.term(name) for name in ([names] if whole else summands(names))]
+
+    def with_factors(self, factors: Mapping[Expression, Factor]) -> "Side":
+        """Code the same terms afresh, from factors that have other levels."""
+        if not self.codings:
+            return Side(tuple(factors.values()), ())
+        return learn_side([term.expressions for term in self.terms], lambda e: (factors[e], None))
 
     def products(self, pieces: Sequence[Piece]) -> tuple[tuple[Piece, ...], ...]:
         """Arrange the factors' values as the side's columns."""

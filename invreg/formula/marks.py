@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from pandas.api.types import is_list_like
 
 from invreg.core.arguments import is_integer
@@ -76,9 +77,13 @@ def _join(first: dict[str, set[float]], second: dict[str, set[float]]) -> dict[s
     return {name: set(sorted(first[name] | second[name])[:3]) for name in first}
 
 
-def named_curves(side: Side, curves: Any) -> tuple[int, ...]:
-    """Return the positions among a side's terms of some columns, by name or by position."""
-    terms, found = side.terms, []
+def mark_curves(side: Side, curves: Any, read: Callable[[str], Variable]) -> Side:
+    """Apply ``curves=`` to a side of bare columns, which `read` gives."""
+    if isinstance(curves, bool | np.bool_ | None):
+        names = [term.factors[0] for term in side.terms] if curves else []
+        bending = can_bend(((name, read(name)) for name in names), Cases())
+        curves = [at for at, name in enumerate(names) if name in bending]
+    terms, found = side.terms, list(side.curves)
     for column in curves if is_list_like(curves) else [curves]:
         if isinstance(column, str):
             found.append(terms.index(side.term(column)))
@@ -91,4 +96,4 @@ def named_curves(side: Side, curves: Any) -> tuple[int, ...]:
             )
     if factors := [terms[at].name for at in found if not terms[at].numeric]:
         raise ValueError(f"'{factors[0]}' is a factor, and has no curve. Take it out of curves=.")
-    return tuple(sorted(set(found)))
+    return replace(side, curves=tuple(sorted(set(found))))

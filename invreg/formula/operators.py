@@ -16,7 +16,7 @@ from invreg.formula.syntax import QUOTED
 SPECIAL = {"%%": " @ _mod @ ", "%/%": " @ _div @ ", "%in%": " @ _in @ "}
 """R's operators that bind more tightly than * and /, as marks for `regroup`."""
 
-ARITHMETIC = {
+_ARITHMETIC = {
     "Add": operator.add,
     "Sub": operator.sub,
     "Mult": operator.mul,
@@ -112,7 +112,7 @@ class _Instrument(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         name = type(node.op).__name__
-        if name not in ARITHMETIC:
+        if name not in _ARITHMETIC:
             return node
         return _apply("_binary", ast.Constant(name), node.left, node.right)
 
@@ -148,12 +148,12 @@ def number(value: Any) -> Any:
 
 def arithmetic(name: str, left: Any, right: Any) -> Any:
     """Compute in floating point, which cannot overflow, unless that would round whole numbers."""
-    result = ARITHMETIC[name](number(left), number(right))
+    result = _ARITHMETIC[name](number(left), number(right))
     whole = all(np.asarray(operand).dtype.kind in "iu" for operand in (left, right))
     if whole and name in ("Add", "Sub", "Mult", "FloorDiv", "Mod") and np.size(result):
         sizes = [np.abs(np.asarray(v, float)).max() for v in (left, right, result)]
         if max(sizes) >= 2.0**53 and sizes[2] < 2.0**63:
-            return ARITHMETIC[name](left, right)
+            return _ARITHMETIC[name](left, right)
     return result
 
 

@@ -14,7 +14,7 @@ from invreg.formula.transform import Transform, count_levels, known_values, stat
 from invreg.tables.variables import as_variable
 
 
-def read_z(z: Any) -> Array:
+def _read_z(z: Any) -> Array:
     """Return the variable to cut as floating point."""
     variable = as_variable(z, "z")
     if variable.kind != "number" or variable.values.ndim != 1:
@@ -63,7 +63,7 @@ class Partition(Transform):
         if z is None:
             raise ValueError("Give partition its variable first and unnamed: partition(z, 7).")
         rule = CutRule.of(n_subsets, method, breaks, labels is not None, **unknown)
-        values = read_z(z)
+        values = _read_z(z)
         self.rule = rule if labels is None else label_rule(values, labels, self.cases)
         self.subsets: Any = None
         if self.compact_only and self.rule.is_open:  # The model chooses the subsets.
@@ -83,7 +83,7 @@ class Partition(Transform):
         return self.rule.cut(cells[0], max(1, min(round(3 * nobs**0.2), nobs // 5)))
 
     def transform(self, z: Any, /, *args: Any, **options: Any) -> Array:
-        values, subsets = read_z(z), self.subsets
+        values, subsets = _read_z(z), self.subsets
         check_cells(
             len(values) * subsets.n_params,
             f"The matrix of {len(subsets):,} subsets",
@@ -101,7 +101,7 @@ class Partition(Transform):
 
     def compact(self, z: Any, /, *args: Any, **options: Any) -> Array:
         """Return z alone, for a model that sweeps the levels and slopes out."""
-        return read_z(z)
+        return _read_z(z)
 
 
 @stateful(Partition)

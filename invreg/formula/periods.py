@@ -12,14 +12,14 @@ from invreg.tables.errors import FormulaError
 from invreg.tables.table import Table
 from invreg.tables.variables import Variable, as_variable
 
-FEWEST_TIMES = 25
-MOST_PERIODS = 100
+_FEWEST_TIMES = 25
+_MOST_PERIODS = 100
 """More would add little precision to a variance, and shorter runs allow for less dependence."""
 _SPARSEST = 20
 """With fewer rows than one in so many steps, the times are taken to be irregular."""
 
 
-def as_times(variable: Variable) -> Array:
+def _as_times(variable: Variable) -> Array:
     """Return numbers in the order of some times, with NaN where they are missing."""
     if variable.kind == "number" and variable.values.ndim == 1:
         return variable.floats()
@@ -41,22 +41,22 @@ class Periods(Transform):
     """
 
     def learn(self, time: Any, panel: bool = False) -> None:
-        times = as_times(as_variable(time, "time"))
-        distinct = self.cases.distinct(times, MOST_PERIODS**2)
-        if len(distinct) >= FEWEST_TIMES:
-            count = min(round(len(distinct) ** 0.5), MOST_PERIODS)
+        times = _as_times(as_variable(time, "time"))
+        distinct = self.cases.distinct(times, _MOST_PERIODS**2)
+        if len(distinct) >= _FEWEST_TIMES:
+            count = min(round(len(distinct) ** 0.5), _MOST_PERIODS)
             self.breaks = Slicer.learn([times], [count], "quantile", self.cases).breaks[0][0]
         elif panel:
             self.breaks = distinct[:-1]
         else:
             raise FormulaError(
                 f"The series has {len(distinct)} distinct times, and allowing for serial "
-                f"dependence takes at least {FEWEST_TIMES}. For several short series, name each "
+                f"dependence takes at least {_FEWEST_TIMES}. For several short series, name each "
                 "with cluster=."
             )
 
     def transform(self, time: Any, panel: bool = False) -> pd.Categorical:
-        codes = assign(as_times(as_variable(time, "time")), self.breaks)
+        codes = assign(_as_times(as_variable(time, "time")), self.breaks)
         return pd.Categorical.from_codes(codes, pd.RangeIndex(len(self.breaks) + 1))
 
 
@@ -68,7 +68,7 @@ def time_grid(table: Table, term: str, time: str, series: str | None = None) -> 
 
     Return each row's place, or -1 if its time or series is missing, and each place's series.
     """
-    times = as_times(table.read(time, None))
+    times = _as_times(table.read(time, None))
     codes = (
         np.zeros(table.nrows, int)
         if series is None

@@ -1,12 +1,16 @@
 """How many rows a model uses, how they were collected, and what a summary says of that."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from functools import cached_property
 from typing import Any
 
+from invreg.core.errors import NotAvailable
 from invreg.sample.design import CLUSTERS, FEWEST_CLUSTERS, Design
+from invreg.sample.response import Response
+from invreg.tables.errors import FormulaError
 from invreg.tables.selection import WeightSummary
 
-MANY_INCOMPLETE = 0.1
+_MANY_INCOMPLETE = 0.1
 """Past this customary share of dropped rows, the summary names the columns that cost them."""
 
 Clustering = tuple[str, str, int]
@@ -65,6 +69,36 @@ class Census:
             "crossing": self._clustering("crossed"),
         }
 
+    @cached_property
+    def response(self) -> Response:
+        """The type of the side "response"."""
+        return Response.of(self.sides["response"])
+
+    def refuse(self, model: str, but: Container[str] = ()) -> None:
+        """Refuse by name the forms of input that only some models take, other than `but`."""
+        factors = self.design.factors()
+        forms = {
+            "s()": (
+                any(side.curves for side in self.sides.values()),
+                "Write the plain variable, or a basis such as cr(x, df=4); or use",
+            ),
+            "offset()": (
+                any(factor.expression.mark == "offset" for factor in factors),
+                "Make it an ordinary term, or use",
+            ),
+            "Surv(start, stop, event)": (
+                any(f.expression.function == "Surv" and f.width == 3 for f in factors),
+                "For delayed entry, use",
+            ),
+        }
+        if self.crossing:
+            form = "cluster= with time=" if self.crossing[0] == "time" else "two-way clusters"
+            if form not in but:
+                raise NotAvailable(f"{model} cannot take {form}. Give one column as cluster=.")
+        for form, (used, advice) in forms.items():
+            if used and form not in but:
+                raise FormulaError(f"{model} cannot take {form}. {advice} MultiIndexRegression.")
+
     @property
     def counted(self) -> bool:
         """Whether some rows stand for several cases."""
@@ -122,7 +156,7 @@ class Census:
         """
         notes = []
         total = self.nobs + self.n_missing
-        if self._missing_in and self.n_missing > MANY_INCOMPLETE * total:
+        if self._missing_in and self.n_missing > _MANY_INCOMPLETE * total:
             worst = sorted(self._missing_in.items(), key=lambda pair: (-pair[1], pair[0]))
             listed = ", ".join(f"'{name}' ({count:,})" for name, count in worst[:3])
             notes.append(

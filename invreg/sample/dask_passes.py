@@ -21,9 +21,9 @@ from invreg.tables.table import Table
 from invreg.tables.variables import Variable
 
 T = TypeVar("T")
-Visit = Callable[[Table, Selection], T]
+_Visit = Callable[[Table, Selection], T]
 
-SPECIMEN_ROWS = 256
+_SPECIMEN_ROWS = 256
 
 
 def is_dask(data: Any) -> bool:
@@ -35,11 +35,16 @@ def empty_frame(data: Any) -> Any:
     return require("dask.dataframe.utils", "dask").make_meta(data)
 
 
+def lists_names(vector: Any) -> bool:
+    """Whether an option is a few columns' names, rather than a label for each row."""
+    few = isinstance(vector, list | tuple) and 0 < len(vector) < 9
+    return few and all(isinstance(name, str) for name in vector)
+
+
 def dask_subset(frame: Any, subset: Any, vectors: Mapping[str, Any]) -> Any:
     """Apply `subset`, and refuse what has a value for each row but lies outside the frame."""
     for name, vector in vectors.items():
-        names = vector if isinstance(vector, list | tuple) and len(vector) < 9 else [vector]
-        if vector is not None and not all(isinstance(one, str) for one in names):
+        if not (vector is None or isinstance(vector, str) or lists_names(vector)):
             raise TypeError(f"With a Dask frame, {name}= must be the name of one of its columns.")
     if subset is None:
         return frame
@@ -48,7 +53,7 @@ def dask_subset(frame: Any, subset: Any, vectors: Mapping[str, Any]) -> Any:
     return frame[subset]
 
 
-def submit(function: Callable[..., Any], *tasks: Any) -> Any:
+def _submit(function: Callable[..., Any], *tasks: Any) -> Any:
     """Add a step to the graph, without letting Dask look inside the function."""
     return require("dask", "dask").delayed(function, traverse=False)(*tasks)
 
@@ -73,7 +78,7 @@ class _Step:
 
 
 @dataclass(frozen=True)
-class Receipt:
+class _Receipt:
     """What a partition held: its counts, and a checksum of each column that was read."""
 
     nrows: int
@@ -103,10 +108,10 @@ class Reader:
         selection = select_rows(table, None, self.weights, self.missing, self.counts)
         return table, drop_incomplete(table, selection, self.names, self.missing)
 
-    def receipt(self, table: Table, selection: Selection) -> Receipt:
+    def receipt(self, table: Table, selection: Selection) -> _Receipt:
         nrows = selection.count(table)
         columns = (_as_bits(table.variable(name)) for name in self.columns)
-        return Receipt(
+        return _Receipt(
             nrows,
             nrows if selection.counts is None else int(selection.counts.sum()),
             selection.n_missing,
@@ -115,23 +120,23 @@ class Reader:
             selection.missing_in,
         )
 
-    def visit(self, function: Visit[T], partition: Any) -> tuple[list[T], list[Receipt]]:
+    def visit(self, function: _Visit[T], partition: Any) -> tuple[list[T], list[_Receipt]]:
         """Apply a function, unless no rows are in use."""
         rows = self.select(partition)
         receipt = self.receipt(*rows)
         return [function(*rows)] if receipt.nrows else [], [receipt]
 
-    def revisit(self, function: Visit[T], expected: Receipt, partition: Any) -> T:
+    def revisit(self, function: _Visit[T], expected: _Receipt, partition: Any) -> T:
         rows = self.select(partition)
         if self.receipt(*rows) != expected:
             raise _changed()
         return function(*rows)
 
-    def specimen(self, partition: Any) -> tuple[Any, Receipt]:
+    def specimen(self, partition: Any) -> tuple[Any, _Receipt]:
         """Return a few of the rows in use, evenly spaced."""
         table, selection = self.select(partition)
         receipt = self.receipt(table, selection)
-        rows = np.arange(0, receipt.nrows, receipt.nrows // SPECIMEN_ROWS + 1)
+        rows = np.arange(0, receipt.nrows, receipt.nrows // _SPECIMEN_ROWS + 1)
         return partition.take(selection.locate(rows)), receipt
 
 
@@ -152,7 +157,7 @@ def _changed() -> RuntimeError:
     )
 
 
-def _merge_visits(merge: Callable[[T, T], T], *visits: tuple[list[T], list[Receipt]]) -> Any:
+def _merge_visits(merge: Callable[[T, T], T], *visits: tuple[list[T], list[_Receipt]]) -> Any:
     results, receipts = (list(chain(*own)) for own in zip(*visits, strict=True))
     return results and [merge_pairwise(results, merge)], receipts
 
@@ -174,7 +179,7 @@ class Partitions:
         self.tallies: dict[str, Tally] = {}
         """Thinned tallies of some columns, made ahead of need."""
         self._checksums: dict[str, int] = {}
-        self._receipts: list[Receipt] = []
+        self._receipts: list[_Receipt] = []
         self._guess, self._projects = guess, True
         self._parts = list(self._columns(reader).to_delayed())
         self.specimen = self._find_specimen()
@@ -183,7 +188,7 @@ class Partitions:
         wanted = set(reader.columns)
         return self.frame[[c for c in self.frame.columns if str(c) in wanted]]
 
-    def _visits(self, reader: Reader, function: Visit[T] | Sequence[Visit[T]]) -> list[Any]:
+    def _visits(self, reader: Reader, function: _Visit[T] | Sequence[_Visit[T]]) -> list[Any]:
         """Return a task for each partition."""
         if not isinstance(function, Sequence):
             # Dask fuses this with the reading, so that no partition is stored or moved.
@@ -194,12 +199,12 @@ class Partitions:
                 return tasks
             function = [function] * len(self._parts)
         pairs = zip(function, self._parts, strict=True)
-        return [submit(partial(reader.visit, own), part) for own, part in pairs]
+        return [_submit(partial(reader.visit, own), part) for own, part in pairs]
 
     def _find_specimen(self) -> Any:
         start, n_missing, n_zero_weight = 0, 0, 0
         while parts := self._parts[start : 2 * start + 1]:
-            for rows, receipt in compute([submit(self.reader.specimen, part) for part in parts]):
+            for rows, receipt in compute([_submit(self.reader.specimen, part) for part in parts]):
                 self.missing_in |= receipt.missing_in
                 if receipt.nrows:
                     return rows
@@ -212,7 +217,7 @@ class Partitions:
         )
 
     @property
-    def receipts(self) -> list[Receipt]:
+    def receipts(self) -> list[_Receipt]:
         """One for each partition, from the first pass over all the columns."""
         if not self._receipts:
             self.reduce(_nothing, _nothing)
@@ -220,7 +225,7 @@ class Partitions:
 
     def reduce(
         self,
-        function: Visit[T] | Sequence[Visit[T]],
+        function: _Visit[T] | Sequence[_Visit[T]],
         merge: Callable[[T, T], T],
         names: Collection[str] | None = None,
     ) -> T:
@@ -237,7 +242,7 @@ class Partitions:
         # What a narrow pass finds is small, so a worker can hold many such results at once.
         join, step = partial(_merge_visits, merge), 2 if names is None else 8
         while len(tasks) > 1:
-            tasks = [submit(join, *tasks[at : at + step]) for at in range(0, len(tasks), step)]
+            tasks = [_submit(join, *tasks[at : at + step]) for at in range(0, len(tasks), step)]
         results, receipts = compute(tasks)[0]
         if self._agrees(reader, receipts) and results:
             if reader is self.reader:
@@ -249,7 +254,7 @@ class Partitions:
         self._projects = False  # Some frames give other rows when they are asked for fewer columns.
         return self.reduce(function, merge)
 
-    def _agrees(self, reader: Reader, receipts: list[Receipt]) -> bool:
+    def _agrees(self, reader: Reader, receipts: list[_Receipt]) -> bool:
         each = ((r.nrows, r.nobs, r.n_missing, r.n_zero_weight) for r in receipts)
         counts = tuple(map(sum, zip(*each, strict=True)))
         sums = (sum(own) % 2**64 for own in zip(*(r.checksums for r in receipts), strict=True))
@@ -262,10 +267,10 @@ class Partitions:
         self.missing_in |= sum((receipt.missing_in for receipt in receipts), Counter())
         return True
 
-    def tasks(self, function: Visit[Any]) -> list[Any]:
+    def tasks(self, function: _Visit[Any]) -> list[Any]:
         """Return a task, not yet run, for each partition that has rows in use."""
         pairs = zip(self._parts, self.receipts, strict=True)
-        return [submit(partial(self.reader.revisit, function, r), p) for p, r in pairs if r.nrows]
+        return [_submit(partial(self.reader.revisit, function, r), p) for p, r in pairs if r.nrows]
 
 
 def _nothing(*_: Any) -> None:

@@ -163,7 +163,7 @@ def _with_rows(partitions: Partitions, learn: Learner, names: list[str]) -> Any:
     return learn(table, selection, Cases(selection.counts))
 
 
-def not_on_dask(purpose: str) -> NotAvailable:
+def _not_on_dask(purpose: str) -> NotAvailable:
     return NotAvailable(
         f"{purpose} needs all the rows in memory, and cannot run on a Dask frame. Fit on "
         "data.compute() if that fits, or on data.sample(frac=...).compute()."
@@ -192,7 +192,7 @@ class DaskSample(Sample):
         return make(self.read_again())
 
     def local(self, purpose: str) -> LocalSample:
-        raise not_on_dask(purpose)
+        raise _not_on_dask(purpose)
 
     def require_rows(self, purpose: str) -> None:
         pass
@@ -311,7 +311,7 @@ class DaskRows(Rows):
         return partial(self._sample.view, partial(_on_rows, self._build, function))
 
     def local(self, purpose: str) -> LocalRows:
-        raise not_on_dask(purpose)
+        raise _not_on_dask(purpose)
 
 
 def _on_rows(

@@ -14,7 +14,7 @@ from invreg.formula.marks import check_not_crossed, marked_factors
 from invreg.formula.names import compile_factor
 from invreg.formula.row_order import derive_columns
 from invreg.formula.syntax import TermParser, has_dot
-from invreg.tables.errors import FormulaError
+from invreg.tables.errors import FormulaError, nearest_column
 from invreg.tables.table import Table, check_width
 
 Terms = list[tuple[Expression, ...]]
@@ -52,6 +52,9 @@ class Design:
     """The sides that came as arrays beside the data. New data's columns cannot stand for them: a
     Series such as ``np.log(data.people)`` has the name of a column that it does not equal."""
 
+    def with_side(self, name: str, side: Side) -> "Design":
+        return replace(self, sides=self.sides | {name: side})
+
     def without(self, *sides: str) -> "Design":
         return replace(self, sides={k: side for k, side in self.sides.items() if k not in sides})
 
@@ -65,6 +68,17 @@ class Design:
     def variables(self, sides: Iterable[str] | None = None) -> list[str]:
         """Return the columns of the data that some sides read."""
         return term_variables([[tuple(self.expressions(sides))]])
+
+    def readers(self, name: str) -> list[Factor]:
+        """Return the factors that read a column in their own row, and refuse if there are none."""
+        if found := [factor for factor in self.factors() if name in factor.expression.variables]:
+            return found
+        if inside := [k for e in self.expressions() if name in e.sources for k in e.derived]:
+            raise FormulaError(
+                f"'{name}' enters the model only through other rows. Set '{inside[0]}' instead."
+            )
+        hint = nearest_column(name, self.variables())
+        raise FormulaError(f"'{name}' is not a variable of the model. {hint}")
 
     @property
     def captured(self) -> dict[str, Any]:

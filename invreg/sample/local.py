@@ -1,7 +1,7 @@
 """The rows that a model uses, with each side of its formula evaluated on them."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -19,17 +19,16 @@ from invreg.core.refining import Cells, Sorted
 from invreg.core.rows import LocalRows, Rows
 from invreg.core.saving import saved
 from invreg.core.tally import sort
-from invreg.formula.design import Side, learn_side
+from invreg.formula.design import Side
 from invreg.formula.factor import Factor
-from invreg.formula.marks import can_bend, named_curves
+from invreg.formula.marks import mark_curves
 from invreg.formula.survival import status
 from invreg.formula.transform import as_numbers
 from invreg.sample.census import Census
 from invreg.sample.design import CLUSTERS, IDENTIFIERS, Design, Terms, Written, rewritten_sides
 from invreg.sample.estimability import Family, cross_product, families, null_vector
 from invreg.sample.learning import Training, bare_numbers, build_side
-from invreg.sample.response import Response
-from invreg.tables.errors import FormulaError, nearest_column
+from invreg.tables.errors import FormulaError
 from invreg.tables.labels import Labels, label_rows
 from invreg.tables.selection import (
     Selection,
@@ -59,36 +58,6 @@ class Sample(Census):
     ) -> None:
         super().__init__(*args, **census)
         self._null_vectors = null_vectors or {}
-
-    @cached_property
-    def response(self) -> Response:
-        """The type of the side "response"."""
-        return Response.of(self.sides["response"])
-
-    def refuse(self, model: str, but: Container[str] = ()) -> None:
-        """Refuse by name the forms of input that only some models take, other than `but`."""
-        factors = self.design.factors()
-        forms = {
-            "s()": (
-                any(side.curves for side in self.sides.values()),
-                "Write the plain variable, or a basis such as cr(x, df=4); or use",
-            ),
-            "offset()": (
-                any(factor.expression.mark == "offset" for factor in factors),
-                "Make it an ordinary term, or use",
-            ),
-            "Surv(start, stop, event)": (
-                any(f.expression.function == "Surv" and f.width == 3 for f in factors),
-                "For delayed entry, use",
-            ),
-        }
-        if self.crossing:
-            form = "cluster= with time=" if self.crossing[0] == "time" else "two-way clusters"
-            if form not in but:
-                raise NotAvailable(f"{model} cannot take {form}. Give one column as cluster=.")
-        for form, (used, advice) in forms.items():
-            if used and form not in but:
-                raise FormulaError(f"{model} cannot take {form}. {advice} MultiIndexRegression.")
 
     def local(self, purpose: str) -> "LocalSample":
         """Return the rows in memory, or raise an error that says that `purpose` needs them."""
@@ -174,7 +143,7 @@ class Sample(Census):
         survival = "response" in self.sides and self.response.kind == "survival"
         if survival and not sample.values("response")[1].values.any():
             raise ValueError(f"{purpose} has only censored rows, and so no events to explain.")
-        return sample.without_unused_levels("response", "basis", "groups", *IDENTIFIERS)
+        return sample._without_unused_levels("response", "basis", "groups", *IDENTIFIERS)
 
     def null_vectors(self, side: str) -> list[Array | None]:
         """For each family of a side, what tells the rows that cannot be estimated, if any."""
@@ -351,15 +320,7 @@ class LocalSample(Sample):
             matrix[:, self.table.matrices[key].index(name)] = as_numbers(variable.operand(False))
             name, changed._set[key] = key, Variable("number", matrix)
         moving = self.design.without("response", *CLUSTERS)
-        readers = [f for f in moving.factors() if name in f.expression.variables]
-        if not readers:
-            inside = [k for e in moving.expressions() if name in e.sources for k in e.derived]
-            raise FormulaError(
-                f"'{name}' enters the model only through other rows. Set '{inside[0]}' instead."
-                if inside
-                else f"'{name}' is not a variable of the model. "
-                + nearest_column(name, moving.variables())
-            )
+        readers = moving.readers(name)
         changed._values = {f: value for f, value in self._values.items() if f not in readers}
         held = (f for side in self.sides.keys() - moving.sides for f in self.sides[side].factors)
         changed._values |= {f: self.value(f) for f in held if name in f.expression.variables}
@@ -423,34 +384,26 @@ class LocalSample(Sample):
         taken._set = {name: variable.take(rows) for name, variable in self._set.items()}
         return taken
 
-    def without_unused_levels(self, *names: str) -> "LocalSample":
+    def _without_unused_levels(self, *names: str) -> "LocalSample":
         """Code some sides afresh, if their factors have levels that no row has."""
-        sides, values = dict(self.sides), dict(self._values)
-        for name in sides.keys() & names:
-            factors = {factor.expression: factor for factor in sides[name].factors}
-            for factor in (f for f in sides[name].factors if f.levels):
+        design, values = self.design, dict(self._values)
+        for name in self.sides.keys() & names:
+            side = self.sides[name]
+            factors = {factor.expression: factor for factor in side.factors}
+            for factor in (f for f in side.factors if f.levels):
                 if (value := self.value(factor).as_factor()).levels != factor.levels:
                     factors[factor.expression] = fewer = replace(factor, levels=value.levels)
                     values[fewer] = value
-            if name in IDENTIFIERS:
-                sides[name] = Side(tuple(factors.values()), ())
-            elif tuple(factors.values()) != sides[name].factors:
-                learned = {expression: (factor, None) for expression, factor in factors.items()}
-                terms = [term.expressions for term in sides[name].terms]
-                sides[name] = learn_side(terms, learned.__getitem__)
-        return LocalSample(replace(self.design, sides=sides), self.table, self.selection, values)
+            if tuple(factors.values()) != side.factors:
+                design = design.with_side(name, side.with_factors(factors))
+        return LocalSample(design, self.table, self.selection, values)
 
     def with_curves(self, side: str, curves: Any) -> "LocalSample":
         """Mark the terms of a side from arrays: as ``s(.)`` does for True, or those in a list."""
-        own = self.sides[side]
-        if isinstance(curves, bool | np.bool_ | None):
-            names = [term.factors[0] for term in own.terms] if curves else []
-            columns = ((name, self.read(name)) for name in names)
-            bending = can_bend(columns, Cases())
-            curves = [at for at, name in enumerate(names) if name in bending]
-        marked = replace(own, curves=named_curves(own, curves))
-        design = replace(self.design, sides=self.sides | {side: marked})
-        return LocalSample(design, self.table, self.selection, self._values)
+        marked = mark_curves(self.sides[side], curves, self.read)
+        return LocalSample(
+            self.design.with_side(side, marked), self.table, self.selection, self._values
+        )
 
     def local(self, purpose: str) -> "LocalSample":
         return self

@@ -89,7 +89,7 @@ def _with_given(
             name = arrays.pop(side) if isinstance(values, str) else f"the {side}"
             own, column = design.sides[side], Factor(Expression.column(name))
             own = replace(own, factors=(*own.factors[:-1], column), matrix=False)
-            design = replace(design, sides=design.sides | {side: own})
+            design = design.with_side(side, own)
     return design, arrays
 
 

@@ -15,7 +15,7 @@ from invreg.formula.design import Side
 from invreg.formula.expression import Expression
 from invreg.formula.survival import Survival, as_survival
 from invreg.formula.syntax import has_dot, operators, summands, written_arguments
-from invreg.sample.dask_passes import Reader, dask_subset, empty_frame, is_dask
+from invreg.sample.dask_passes import Reader, dask_subset, empty_frame, is_dask, lists_names
 from invreg.sample.dask_sample import read_dask
 from invreg.sample.design import (
     CLUSTERS,
@@ -186,10 +186,7 @@ def _columns(side: str, vector: Any, table: Table) -> list[Any]:
     if isinstance(as_survival(vector), Survival):
         raise TypeError(f'With a formula, write it as text: {side}="Surv(time, event)".')
     vector = as_pandas(vector) if type(vector) is Declared or hasattr(vector, "columns") else vector
-    listed = isinstance(vector, list | tuple) and 0 < len(vector) != table.nrows
-    if listed and (
-        _lists_columns(vector) or (len(vector) < 9 and all(isinstance(v, str) for v in vector))
-    ):
+    if (lists_names(vector) and len(vector) != table.nrows) or _lists_columns(vector):
         return list(vector)
     if np.ndim(vector) == 2 and (side in _VECTORS or np.shape(vector)[1] == 1):
         if isinstance(vector, pd.DataFrame):
@@ -244,7 +241,7 @@ def fresh_name(name: str, taken: Any) -> str:
     return name
 
 
-def array_table(
+def _array_table(
     arrays: Mapping[str, Any], prefixes: Mapping[str, str], weights: Any = None, counts: Any = None
 ) -> tuple[Table, dict[str, list[str]], dict[str, tuple[str, ...]]]:
     """Gather arrays in a table. Return it with each side's entries and column names."""
@@ -290,7 +287,7 @@ def as_array(array: Any, side: str) -> Any:
     array = as_pandas(array)
     if isinstance(array, Survival):
         array = _side_by_side(array.vectors)
-    elif side in _VECTORS and _lists_columns(array):
+    elif side in _VECTORS and _lists_columns(array) and hasattr(array[0], "dtype"):
         array = _side_by_side({f"{side}{at + 1}": column for at, column in enumerate(array)})
     if isinstance(array, np.ndarray) and array.dtype.names:
         array = pd.DataFrame(array)
@@ -348,7 +345,7 @@ def read_arrays(
     arrays = {**arrays, "time": time, "cluster": cluster}
     arrays |= {side: as_survival(arrays[side]) for side in arrays.keys() & {"response", "basis"}}
     prefixes = {"cluster": "cluster", "time": "time", **prefixes}
-    table, entries, arguments = array_table(arrays, prefixes, weights, freq_weights)
+    table, entries, arguments = _array_table(arrays, prefixes, weights, freq_weights)
     terms = {
         side: _terms(side, (_as_column(side, k) for k in keys)) for side, keys in entries.items()
     }
@@ -379,7 +376,7 @@ def with_arrays(sample: LocalSample, sides: Iterable[str], **arrays: Any) -> Loc
     taken = {*columns, *(name for names in matrices.values() for name in names)}
     every: dict[str, Side | Terms] = dict(kept)
     for side, array in arrays.items():
-        new, _, names = array_table({side: array}, {side: "w"})
+        new, _, names = _array_table({side: array}, {side: "w"})
         common_rows({"the fit": range(sample.nrows), side: range(new.nrows)})
         before = len(columns)
         for given in names[side]:
