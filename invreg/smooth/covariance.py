@@ -25,24 +25,13 @@ from invreg.core.arrays import Array
 from invreg.core.rows import add
 from invreg.core.saving import saved
 from invreg.smooth.design import Design
-from invreg.smooth.fit import Equations, working_parts
+from invreg.smooth.fit import Equations
 from invreg.smooth.observations import Observations, Source
+from invreg.smooth.scores import EXACT, Scored, Scorer, joined, kept_share
 from invreg.smooth.units import ByCluster, UnitSums, clusterings
 
-_EXACT = 1e-4
-"""A row is fitted exactly if its residual keeps less than this share of its variance."""
 _MOST_CORRELATION = 0.95
 """Leaves the rows of a cluster some variance of their own."""
-
-
-def kept_share(leverage: Array, others: Array | float) -> Array:
-    """Return E e² / σ² = (1 - h)² + Σ hᵢⱼ² over rows j that weigh `others` times as much.
-
-    For equal weights that is HC2's 1 - h. A heavy row gets less from the others, and comes near
-    HC3's (1 - h)².
-    """
-    left = (1 - leverage).clip(1e-8, 1)
-    return np.asarray(left * (left + (1 - left) * np.minimum(others, 1)))
 
 
 @saved("covariance")
@@ -143,79 +132,80 @@ def sandwich(
     The residuals are those after `step`, in the fit whose (X'WX + P)⁻¹ is `inverse`. The `penalty`
     P adds the variance of the bias that it brings under its own prior, as in Wahba's intervals.
     """
-    gram, effect = equations.gram, equations.design_effect
-    step, edf = np.zeros(len(gram)) if step is None else step, float(np.vdot(inverse, gram))
-    dispersion = equations.dispersion(step, edf)
-    model = equations.predictor, equations.family, equations.centring
-    scorer = _Scorer(*model, inverse, influence, step, dispersion, effect)
-    (second, fourth), tails, units, ways = rows.reduce(scorer)
+    step = np.zeros(len(inverse)) if step is None else step
+    dispersion = equations.dispersion(step, float(np.vdot(inverse, equations.gram)))
+    sums = rows.reduce(partial(_sums, Scorer.of(equations, inverse, step), influence, dispersion))
+    return sums.sandwich(equations, inverse, influence, dispersion, penalty)
 
-    second, modelled = second + 1e-150, dispersion * effect * influence.T @ gram @ influence
-    row_df = (second**2 / (fourth + 1e-300)).clip(1)
-    kurtosis = tails[0] * tails[1] ** 2 / (tails[2] * tails[3] ** 2 + 1e-300)
-    df_resid = np.full(len(second), max(equations.n_values / effect - edf, 1))
-    if ways:
-        robust, modelled, df, df_resid = _clustered(ways, inverse, influence, modelled, df_resid)
-    else:
-        robust, df = influence.T @ units.middle @ influence, np.minimum(row_df, df_resid)
-    if penalty is not None:
-        bias = dispersion * effect * influence.T @ penalty @ influence
-        robust, modelled = robust + bias, modelled + bias
-    return Sandwich(robust, modelled, df, 2 / df + max(kurtosis - 3, 0) / row_df, df_resid)
+
+def _sums(scorer: Scorer, influence: Array, dispersion: float, rows: Observations) -> "ScoreSums":
+    return ScoreSums.of(rows, scorer(rows), influence, dispersion)
 
 
 @dataclass(frozen=True, eq=False)
-class _Scorer:
-    """The function of a block that `sandwich` sums. It holds no rows."""
+class ScoreSums:
+    """What `sandwich` needs of the rows. Those of two blocks add up."""
 
-    predictor: Any
-    family: Any
-    centring: Any
-    inverse: Array
-    influence: Array
-    step: Array
-    dispersion: float
-    design_effect: float
+    moments: Array
+    """The second and fourth of each estimate's influences."""
+    tails: Array
+    """For the scores' kurtosis."""
+    units: Any
+    """`UnitSums`, without clusters."""
+    ways: tuple["ClusterSums", ...]
+    """One for each of `clusterings`."""
 
-    def __call__(self, rows: Observations) -> tuple[Any, ...]:
-        eta, designs = self.predictor.linearise(rows)
-        parts = working_parts(self.family, rows, eta, designs)
-        if self.centring is not None:
-            parts = self.centring.parts(rows, eta, parts)
+    @staticmethod
+    def of(
+        rows: Observations, parts: Sequence[Scored], influence: Array, dispersion: Array | float
+    ) -> "ScoreSums":
+        """A row that is fitted exactly gets the variance that `dispersion` gives it."""
         each, weights, ways = rows.each_weight, rows.case_weights, clusterings(rows)
-        moments, tails, scored, by_way = np.zeros((2, self.influence.shape[1])), np.zeros(4), [], []
-        for design, scores, information in parts:
-            scores = scores - information * design.times(self.step[:, None])[:, 0]
-            leverage = each * information * design.quadratic(self.inverse)
-            kept = kept_share(leverage, self.design_effect / each)
-            # A row that is fitted exactly says nothing of its variance, and takes the model's.
-            expected = np.sqrt(self.dispersion * information)
-            corrected = np.where(kept > _EXACT, scores / np.sqrt(kept), expected)
-            squares = np.square(design.times(self.influence))
-            own = weights * information
-            by_way.append(
-                tuple(
-                    _ClusterSums.of(codes, design, squares, own, weights * scores, rows)
-                    for codes in ways
-                )
-            )
+        moments, tails, by_way = np.zeros((2, influence.shape[1])), np.zeros(4), []
+        corrected = [part.corrected(dispersion) for part in parts]
+        for (design, scores, information, _, kept), full in zip(parts, corrected, strict=True):
+            squares, own = np.square(design.times(influence)), weights * information
+            sums = design, squares, own, weights * scores, rows
+            by_way.append(tuple(ClusterSums.of(codes, *sums) for codes in ways))
             moments[0] += (own * each) @ squares
-            moments[1] += (own * each**3 * information / kept.clip(0.1)) @ np.square(
-                squares, out=squares
-            )
-            tails += [
-                rows.copies @ v for v in (corrected**4, information, information**2, corrected**2)
-            ]
-            scored.append((design, corrected))
-        if ways:
-            return tuple(moments), tails, 0, reduce(add, by_way)
-        if len(scored) > 1:
-            total = sum(design.to_array() * scores[:, None] for design, scores in scored)
-            scored = [(Design.of(np.asarray(total)), np.ones(len(rows)))]
-        return tuple(moments), tails, UnitSums.of(rows, *scored[0]), ()
+            fourths = np.square(squares, out=squares)
+            moments[1] += (own * each * each * each * information / kept.clip(0.1)) @ fourths
+            full = full * full
+            tails += [rows.copies @ v for v in (full**2, information, information**2, full)]
+        units = 0 if ways else UnitSums.of(rows, *joined(parts, corrected))
+        return ScoreSums(moments, tails, units, reduce(add, by_way))
+
+    def __add__(self, other: "ScoreSums") -> "ScoreSums":
+        return ScoreSums(*add(tuple(vars(self).values()), tuple(vars(other).values())))
+
+    def sandwich(
+        self,
+        equations: Equations[Any],
+        inverse: Array,
+        influence: Array,
+        dispersion: float,
+        penalty: Array | None = None,
+    ) -> Sandwich:
+        gram, effect, tails = equations.gram, equations.design_effect, self.tails
+        second, fourth = self.moments[0] + 1e-150, self.moments[1]
+        modelled = dispersion * effect * influence.T @ gram @ influence
+        row_df = (second**2 / (fourth + 1e-300)).clip(1)
+        kurtosis = tails[0] * tails[1] ** 2 / (tails[2] * tails[3] ** 2 + 1e-300)
+        left = equations.n_values / effect - float(np.vdot(inverse, gram))
+        df_resid = np.full(len(second), max(left, 1))
+        if self.ways:
+            own = _clustered(self.ways, inverse, influence, modelled, df_resid)
+            robust, modelled, df, df_resid = own
+        else:
+            robust, df = influence.T @ self.units.middle @ influence, np.minimum(row_df, df_resid)
+        if penalty is not None:
+            bias = dispersion * effect * influence.T @ penalty @ influence
+            robust, modelled = robust + bias, modelled + bias
+        return Sandwich(robust, modelled, df, 2 / df + max(kurtosis - 3, 0) / row_df, df_resid)
 
 
-class _ClusterSums(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ClusterSums:
     """Within each cluster, for working weights w, scores s and influences a."""
 
     scores: ByCluster
@@ -233,11 +223,25 @@ class _ClusterSums(NamedTuple):
         weights: Array,
         scores: Array,
         rows: Observations,
-    ) -> tuple[ByCluster, ...]:
+    ) -> "ClusterSums":
         both = weights, weights**2 / rows.copies, scores, scores**2 / rows.copies
         totals = Design.of(np.column_stack([*both, squares * weights[:, None]]))
         within = partial(ByCluster.of, codes)
-        return within(design, scores), within(design, weights), within(totals, np.ones(len(codes)))
+        ones = np.ones(len(codes))
+        return ClusterSums(within(design, scores), within(design, weights), within(totals, ones))
+
+    def __add__(self, other: "ClusterSums") -> "ClusterSums":
+        return ClusterSums(*add(tuple(vars(self).values()), tuple(vars(other).values())))
+
+    def random_intercept(self, inverse: Array) -> tuple[tuple[float, float, float], Array]:
+        """Return what `_random_intercept` does, and the leverage of each cluster's mean."""
+        columns, totals = self.columns.sums, self.totals.sums
+        # hᵍᵏ is how far the fit at cluster g's mean follows an effect of cluster k.
+        weights, white = totals[:, 0] + 1e-150, columns @ inverse
+        of_mean = np.einsum("ij,ij->i", white, columns) / weights
+        followed = np.einsum("ij,ij->i", white @ (columns.T @ columns), white) / weights**2
+        sums, kept = np.vstack([weights, totals[:, 1:4].T]), (1 - 2 * of_mean + followed).clip(0)
+        return _random_intercept(sums, of_mean, kept), of_mean
 
 
 def _random_intercept(sums: Array, leverage: Array, kept: Array) -> tuple[float, float, float]:
@@ -260,22 +264,16 @@ def _random_intercept(sums: Array, leverage: Array, kept: Array) -> tuple[float,
 
 
 def _one_way(
-    sums: _ClusterSums, inverse: Array, influence: Array, independent: Array
+    sums: ClusterSums, inverse: Array, influence: Array, independent: Array
 ) -> tuple[Array, Array, Array, Array]:
     """Return S, what the random intercept adds to M, ν, and the df of that variance.
 
     Bell and McCaffrey's correction needs a matrix for each cluster. Here it is one number for each
     cluster and estimate, from sums that merge over blocks.
     """
-    scores, columns, totals = (each.sums for each in sums)
+    scores, columns, totals = sums.scores.sums, sums.columns.sums, sums.totals.sums
     weights, squares, along = totals[:, 0] + 1e-150, totals[:, 4:] + 1e-300, columns @ influence
-    # hᵍᵏ is how far the fit at cluster g's mean follows an effect of cluster k.
-    white = columns @ inverse
-    of_mean = np.einsum("ij,ij->i", white, columns) / weights
-    followed = np.einsum("ij,ij->i", white @ (columns.T @ columns), white) / weights**2
-    variance, share, df = _random_intercept(
-        np.vstack([weights, totals[:, 1:4].T]), of_mean, (1 - 2 * of_mean + followed).clip(0)
-    )
+    (variance, share, df), of_mean = sums.random_intercept(inverse)
     # An estimate rests on a cluster's mean for the share `between`, and else on its spread.
     between = (along**2 / weights[:, None] / squares).clip(0, 1)
     leverage = between * of_mean[:, None] + (1 - between) * squares / squares.sum(axis=0)
@@ -283,7 +281,7 @@ def _one_way(
     expected = variance * along**2 + (1 - share) * squares * independent.diagonal() / squares.sum(
         axis=0
     )
-    corrected = np.where(kept > _EXACT, scores @ influence / np.sqrt(kept), np.sqrt(expected))
+    corrected = np.where(kept > EXACT, scores @ influence / np.sqrt(kept), np.sqrt(expected))
     shares = expected / (expected.sum(axis=0) + 1e-300)
     own_df = (1 / ((shares**2 / kept.clip(0.1)).sum(axis=0) + 1e-300)).clip(1, len(weights) - 1)
     return (
@@ -295,18 +293,22 @@ def _one_way(
 
 
 def _clustered(
-    ways: Sequence[Any], inverse: Array, influence: Array, independent: Array, df_resid: Array
+    ways: Sequence[ClusterSums],
+    inverse: Array,
+    influence: Array,
+    independent: Array,
+    df_resid: Array,
 ) -> tuple[Array, Array, Array, Array]:
     """Return S, M and their degrees of freedom.
 
     Two ways give S₁ + S₂ - S₁₂ (Cameron, Gelbach and Miller, 2011), and never less than either.
     """
-    found = [_one_way(_ClusterSums(*way), inverse, influence, independent) for way in ways[:2]]
+    found = [_one_way(way, inverse, influence, independent) for way in ways[:2]]
     robust, modelled = sum(way[0] for way in found), independent + sum(way[1] for way in found)
     each = np.array([way[0].diagonal() for way in found]) + 1e-300
     variances = each.sum(axis=0)
     if len(ways) > 2:
-        cells = ((ways[2][0].sums @ influence) ** 2).sum(axis=0)
+        cells = ((ways[2].scores.sums @ influence) ** 2).sum(axis=0)
         variances = np.maximum(variances - cells, each.max(axis=0))
         scale = np.sqrt(variances / each.sum(axis=0))
         robust = robust * scale * scale[:, None]

@@ -24,6 +24,12 @@ _RANGES = {
 _TO_PROBABILITIES = ("Logit", "Probit", "CLogLog", "LogLog", "Cauchy")
 _UNBOUNDED_BELOW = (*_TO_PROBABILITIES, "Log")
 _LINKS = (*_UNBOUNDED_BELOW, "Identity", "Sqrt", "InversePower", "InverseSquared")
+_CONCAVE = {
+    "Binomial": ("Probit", "CLogLog", "LogLog"),
+    "NegativeBinomial": ("Log",),
+    "Gamma": ("Log",),
+}
+"""Links other than the canonical one under which every row's observed information is positive."""
 _LOG_ALPHAS = (-14.0, 9.0)
 """The range of the negative binomial's log α. At its lower end the family is Poisson's."""
 
@@ -76,6 +82,10 @@ class Exponential(Family):
     @property
     def name(self) -> str:
         return self.distribution
+
+    @property
+    def nominal_dispersion(self) -> float | None:
+        return 1.0 if self.name in ("Binomial", "Poisson", "NegativeBinomial") else None
 
     @cached_property
     def statsmodels(self) -> Any:
@@ -149,11 +159,40 @@ class Exponential(Family):
     def working(self, rows: Observations, eta: Array) -> tuple[Array, Array]:
         return super().working(rows, self._inside(eta))
 
+    def log_likelihood(self, rows: Observations, eta: Array, weights: Array, scale: float) -> Array:
+        response, mean = rows.response[:, 0], self.mean(self._inside(eta))[:, 0]
+        with np.errstate(all="ignore"):
+            own = self.statsmodels.loglike_obs(response, mean, weights[:, 0], scale)
+        return np.asarray(own)[:, None]
+
+    def held(self) -> Family:
+        return Exponential(self.distribution, self.link_name, self.shape)
+
+    def observed(self) -> Family:
+        concave = self.link_name in _CONCAVE.get(self.name, ())
+        return _Observed(self.distribution, self.link_name, self.shape) if concave else self.held()
+
+
+@dataclass(frozen=True)
+class _Observed(Exponential):
+    def working(self, rows: Observations, eta: Array) -> tuple[Array, Array]:
+        """The observed information is the expected times 1 + (y - μ)(V′ / V + g″ / g′)."""
+        (scores, expected), family = super().working(rows, eta), self.statsmodels
+        eta = self._inside(eta)
+        mean = self.mean(eta)
+        bend = family.variance.deriv(mean) / family.variance(mean)
+        bend -= family.link.inverse_deriv2(eta) * family.link.deriv(mean) ** 2
+        return scores, expected * np.maximum(1 + (rows.response - mean) * bend, 1e-10)
+
 
 @saved("negative binomial")
 @dataclass(frozen=True)
 class FreeNegativeBinomial(Exponential):
     """The negative binomial, with α by maximum likelihood."""
+
+    @property
+    def n_parameters(self) -> int:
+        return 1
 
     def misfit(self, rows: Observations, eta: Array) -> Array:
         """-2 log likelihood, less that of a saturated Poisson fit, which has no α in it."""

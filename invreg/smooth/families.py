@@ -39,6 +39,10 @@ class Centring(Protocol):
     def parts(self, rows: Observations, eta: Array, parts: Sequence[Part]) -> Sequence[Part]:
         """Return the rows' efficient scores."""
 
+    def leverage(self, rows: Observations) -> Array:
+        """Return that of those parameters, in a row with an information of 1."""
+        return np.zeros(1)
+
 
 class Family(ABC):
     """A mean μ(η), a variance φ V(μ), and a deviance.
@@ -54,6 +58,16 @@ class Family(ABC):
     @property
     def name(self) -> str:
         return type(self).__name__
+
+    @property
+    def nominal_dispersion(self) -> float | None:
+        """φ in the likelihood, where that has no parameter for it, as Poisson's has not."""
+        return self.dispersion
+
+    @property
+    def n_parameters(self) -> int:
+        """How many `profiled` estimates, as an information criterion counts them."""
+        return 0
 
     @abstractmethod
     def link(self, mean: Array) -> Array:
@@ -96,6 +110,26 @@ class Family(ABC):
         mean, slope = self.mean(eta), self.slope(eta)
         ratio = slope / self.variance(mean)
         return (self.expected(rows) - mean) * ratio, slope * ratio
+
+    def log_likelihood(self, rows: Observations, eta: Array, weights: Array, scale: float) -> Array:
+        """Of one case of each row, with the variance `scale` V(μ) / `weights`.
+
+        This is Nelder and Pregibon's extended quasi-likelihood, which is exact for normal errors.
+        """
+        own = -weights * self.misfit(rows, eta) / (2 * scale)
+        if self.nominal_dispersion:
+            return np.asarray(own)
+        variance = self.variance(rows.response)
+        variance = np.where(variance > 0, variance, self.variance(self.mean(eta)))
+        return np.asarray(own - np.log(2 * np.pi * scale * variance / weights) / 2)
+
+    def held(self) -> "Family":
+        """Return the family with its shape as it stands. Its `misfit` is then the deviance."""
+        return self
+
+    def observed(self) -> "Family":
+        """Return `held`, with the observed information in `working` if that is always positive."""
+        return self.held()
 
     def marginal(
         self, eta: Array, designs: Sequence[Design]
@@ -238,8 +272,12 @@ def _average_design(parts: Sequence[Part]) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class _OverClasses:
-    lost: Array
+class _OverClasses(Centring):
+    shared: Array
+
+    @property
+    def lost(self) -> Array:
+        return self.shared
 
     def parts(self, rows: Observations, eta: Array, parts: Sequence[Part]) -> Sequence[Part]:
         average = _average_design(parts)

@@ -114,6 +114,8 @@ class Equations(Generic[P]):
     centring: Centring | None
     middle: Array | None
     """Σ gg' for the scores g of independent units, over the mean square of z."""
+    near: Predictor | None = None
+    """Where the working response was taken, if not at `predictor`."""
 
     @staticmethod
     def at(
@@ -148,6 +150,7 @@ class Equations(Generic[P]):
             *sizes,
             centring,
             middle,
+            near,
         )
 
     def dispersion(self, step: Array, edf: float) -> float:

@@ -30,6 +30,11 @@ _REACH = 200.0
 """Beyond this η, the square of a hazard ratio would overflow."""
 
 
+def strata_of(rows: Observations, n_strata: int) -> Array:
+    """Each row's baseline. With only one, the rows' strata may serve something else."""
+    return np.zeros(len(rows), np.intp) if n_strata == 1 else np.asarray(rows.strata, np.intp)
+
+
 @saved("hazard")
 @dataclass(frozen=True, eq=False)
 class Hazard(Family):
@@ -95,7 +100,7 @@ class Hazard(Family):
     def _cells(self, rows: Observations) -> tuple[Array, Array, Array]:
         """Return `steps` as positions in the tables, and the events."""
         before, last = self.steps(*rows.response.T)
-        first = 0 if rows.strata is None else rows.strata.astype(np.intp) * self._shape[1]
+        first = strata_of(rows, self.n_strata) * self._shape[1]
         return first + before, first + last, rows.response[:, 1]
 
     def _at_risk(self, entering: Array, leaving: Array) -> Array:
@@ -151,7 +156,7 @@ class Hazard(Family):
 
 
 @dataclass(frozen=True, eq=False)
-class RiskSets:
+class RiskSets(Centring):
     """Cells × columns: Σ hazard ratio × x over the rows at risk, and over the events."""
 
     hazard: Hazard

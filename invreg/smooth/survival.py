@@ -14,7 +14,7 @@ from invreg.core.arrays import Array
 from invreg.core.saving import saved
 from invreg.smooth.design import Design
 from invreg.smooth.fit import Fit, Predictor
-from invreg.smooth.hazard import Hazard, RiskSets
+from invreg.smooth.hazard import Hazard, RiskSets, strata_of
 from invreg.smooth.observations import Observations, Source
 from invreg.smooth.prediction import Estimate, critical
 from invreg.smooth.units import UnitSums
@@ -54,6 +54,9 @@ class Baseline:
         means = means if coordinates is None else means @ coordinates
         return Baseline(hazard.times, cumulative, effect * variances / divisor**2, means, ends)
 
+    def _strata(self, rows: Observations) -> Array:
+        return strata_of(rows, len(self.ends))
+
     def _errors(self, estimate: Estimate, x: Array, strata: Array, steps: Array) -> Array:
         """Return the standard error of each row's log Λ at a step, and its df (Tsiatis, 1981)."""
         variances, df = estimate.covariance.variances(Design.of(x - self.means[strata, steps]))
@@ -66,7 +69,7 @@ class Baseline:
 
         With `alpha` there follow its standard error, and the ends of an interval on the log of Λ.
         """
-        strata, steps = _strata(rows), self.times.searchsorted(times, "right")
+        strata, steps = self._strata(rows), self.times.searchsorted(times, "right")
         hazards = estimate.mean(rows) * self.cumulative[strata[:, None], steps]
         hazards[times > self.ends[strata, None]] = np.nan
         if alpha is None:
@@ -90,11 +93,11 @@ class Baseline:
 
     def quantile(self, ratios: Array, rows: Observations, share: float = 0.5) -> Array:
         """The time by which a share of such rows have had the event, for these hazard ratios."""
-        return self._time(-np.log1p(-share) / ratios, _strata(rows))
+        return self._time(-np.log1p(-share) / ratios, self._strata(rows))
 
     def intervals(self, estimate: Estimate, rows: Observations, alpha: float) -> list[Array]:
         """Return the median, its standard error, its interval, and that for a new row's time."""
-        strata, ratios = _strata(rows), estimate.mean(rows)[:, 0]
+        strata, ratios = self._strata(rows), estimate.mean(rows)[:, 0]
         steps = self._steps(np.log(2) / ratios, strata).clip(max=len(self.times))
         errors, df = self._errors(
             estimate, estimate.linearise(rows)[2][0].to_array(), strata, steps
@@ -112,12 +115,8 @@ class Baseline:
         """The martingale residuals: each row's event, less its cumulative hazard."""
         time, event, entry = rows.response.T
         steps = Hazard(self.times).steps(time, event, entry)
-        before, last = (self.cumulative[_strata(rows), at] for at in steps)
+        before, last = (self.cumulative[self._strata(rows), at] for at in steps)
         return np.asarray(event - ratios * (last - before))
-
-
-def _strata(rows: Observations) -> Array:
-    return np.zeros(len(rows), np.intp) if rows.strata is None else rows.strata
 
 
 def _residual_sums(
