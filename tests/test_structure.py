@@ -23,6 +23,7 @@ LAYERS = [
     "sample",
     "summary",
     "predictions",
+    "outcome",
     "graphics",
     "ares",
     "partial_linear",
