@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from choices import choices, tailored
 from docutils import nodes
 from sphinx import addnodes
 
@@ -22,8 +23,6 @@ PUBLIC = {
     for name in module.__all__
     if not inspect.ismodule(getattr(module, name))
 }
-MODEL_METHODS = ("from_formula", "fit", "refit", "compare_")  # a model's others serve its results
-INTERNAL = ("inference", "subspace")
 NOT_GUIDES = ("api", "architecture", "bibliography", "changelog", "index", "performance")
 SECTIONS = (
     "Models",
@@ -49,29 +48,32 @@ def section(name):
     return "Results" if hasattr(thing, "remove_data") else "What their methods return"
 
 
-def public_bases(cls):
-    return [name for base in cls.__mro__[1:] for name, thing in PUBLIC.items() if thing is base]
+def shares(name, key):
+    """Whether a reduction's results have a method that `ReductionResults` has too."""
+    cls, common = PUBLIC[name], invreg.ReductionResults
+    return cls is not common and hasattr(cls, "plot_directions") and hasattr(common, key)
 
 
 def members(name):
-    """The documented members of a class, less those that a public base's page has."""
+    """The documented members of a class, less those that it always refuses."""
     cls = PUBLIC[name]
     if not inspect.isclass(cls):
         return []
-    elsewhere = {base for other in public_bases(cls) for base in PUBLIC[other].__mro__}
     found = {}
     for base in reversed(cls.__mro__):
-        if base.__module__.startswith("invreg") and base not in elsewhere:
+        if base.__module__.startswith("invreg"):
             found |= vars(base)
     names = [
         key
         for key, value in found.items()
-        if not key.startswith("_") and key not in INTERNAL
+        if not key.startswith("_") and choices(cls).get(key) != ()
         if (hasattr(value, "__get__") and inspect.getdoc(getattr(cls, key)))
         if getattr(value, "__module__", "invreg").startswith(("invreg", "functools"))
     ]
     if section(name) == "Models":
-        names = [key for key in names if key.startswith(MODEL_METHODS)]
+        names = [
+            key for key in names if key.startswith(("from_formula", "fit", "refit", "compare_"))
+        ]
     return sorted(names, key=lambda key: (key != "from_formula", key != "fit", key))
 
 
@@ -106,8 +108,6 @@ def page(name):
     # Users build only models and estimators, so only those show their arguments.
     built = section(name) in ("Models", "scikit-learn")
     lines += [f".. autoclass:: {short}{'' if built else '()'}", ""]
-    for base in public_bases(PUBLIC[name]):
-        lines += [f"It also has all that :class:`~{base}` has.", ""]
     keys = members(name)
     if len(keys) > 3:
         lines += [".. autosummary::", "   :nosignatures:", ""]
@@ -134,12 +134,11 @@ def is_method(name, key):
 def link_targets():
     """What each word in backticks links to: public names, and methods that one class defines."""
     methods = [(key, name) for name in PUBLIC for key in members(name) if is_method(name, key)]
-    # An override in a subclass does not make a method's name ambiguous.
+    # What the reductions share links to their common page.
     methods = [
         (key, name)
         for key, name in methods
-        if not any(hasattr(PUBLIC[base], key) for base in public_bases(PUBLIC[name]))
-        and section(name) != "scikit-learn"
+        if not shares(name, key) and section(name) != "scikit-learn"
     ]
     owners = Counter(key for key, _ in methods)
     targets = {key: f"{name}.{key}" for key, name in methods if owners[key] == 1}
@@ -180,7 +179,15 @@ def add_links(app, doctree):
             link += literal
 
 
+def tailor(app, what, name, thing, options, lines):
+    owner, _, key = name.rpartition(".")
+    if what == "method" and owner in PUBLIC:
+        lines[:] = tailored(PUBLIC[owner], key, "\n".join(lines)).split("\n")
+
+
 def setup(app):
+    app.setup_extension("sphinx.ext.autodoc")
+    app.connect("autodoc-process-docstring", tailor, priority=100)  # before the sections are read
     app.connect("builder-inited", write_pages)
     app.connect("doctree-read", add_links)
     return {"parallel_read_safe": True}

@@ -8,6 +8,7 @@ import pytest
 
 import invreg
 from invreg.core import saving
+from invreg.sample.lone import find_lone
 
 N, ALONE = 300, 17
 
@@ -22,6 +23,7 @@ def people():
     data["only"] = (data.index == ALONE) * 1.0
     data["kind"] = np.where(data.y > 10, "high", "low")
     data["rare"] = data.kind.mask(data.index == ALONE, "single")
+    data["first"] = np.where(data.only, "alone", "many")
     data["town"] = np.resize(["east", "west", "private town"], N)
     data["site"] = pd.Categorical(np.resize(["in", "out"], N), ["in", "out", "private site"])
     data.loc[ALONE, "z"] += 40
@@ -154,10 +156,98 @@ def test_curves_that_pass_through_a_row_are_withheld(model, formula, structure):
     left = [value for place, value in state(res) if place.endswith(("root/array", "cross/array"))]
     left += [value for place, value in state(res) if "basis_vectors/array" in place]
     assert left
-    assert not any(np.any(value) for value in left)
+    assert not any(np.nan_to_num(value).any() for value in left)
     assert str(res.summary()).count("\n") == summary.count("\n")
     with pytest.raises(ValueError, match="alone in its class"):
         res.predict(row)
+
+
+def covariance_leaks(res, x):
+    """Where the file holds the covariances of the predictors `x`, in any form that a fit has them.
+
+    Those of a lone row's indicator with the others are that row, less the mean.
+    """
+    target, p, places = np.corrcoef(x.T), x.shape[1], set()
+    for place, value in state(res):
+        if np.ndim(value) == 2 and value.dtype.kind == "f" and np.isfinite(value).all():
+            for root in (value[:, :p], np.linalg.pinv(value[:p])):
+                if root.shape[1] == p and np.linalg.matrix_rank(root) > p - 2:
+                    lengths = np.linalg.norm(root, axis=0) + 1e-300
+                    if abs(root.T @ root / np.outer(lengths, lengths) - target).max() < 0.2:
+                        places.add(place)
+    return places
+
+
+FITS = {
+    "SIR": lambda terms: sir(f"y ~ {terms}"),
+    "inverse": lambda terms: fit("InverseRegression", f"{terms} ~ poly(y, 2)"),
+    "separate": lambda terms: fit("SeparateInverseRegression", f"{terms} ~ y"),
+    "SAVE": lambda terms: fit("SlicedAverageVariance", f"y ~ {terms}"),
+    "DR": lambda terms: fit("DirectionalRegression", f"y ~ {terms}"),
+    "pHd": lambda terms: fit("PrincipalHessianDirections", f"y ~ {terms}"),
+}
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_row_can_be_read_from_the_moments_of_a_fit_that_keeps_them(name):
+    assert covariance_leaks(FITS[name]("a + b + c + z"), people()[["a", "b", "c", "z"]])
+
+
+@pytest.mark.parametrize("term", ["only", "C(only, Treatment(1))", "first"])
+@pytest.mark.parametrize("name", FITS)
+def test_a_lone_level_of_a_predictor_leaves_no_moments(name, term):
+    data, res = people(), FITS[name](f"a + b + c + {term}")
+    x = data[["a", "b", "c"]].assign(lone=data.only if term == "only" else 1 - data.only)
+    before = res.transform(data, 1), res.predict_response(data, 1), res.dimension, res.eigenvalues
+    assert not covariance_leaks(res, x)
+    assert not places_of(data.iloc[ALONE][["a", "b", "c", "y"]], state(res))
+    after = res.transform(data, 1), res.predict_response(data, 1), res.dimension, res.eigenvalues
+    for pair in zip(before, after, strict=True):
+        np.testing.assert_allclose(*pair, rtol=1e-12, atol=1e-12)
+    assert res.directions().shape[1] <= 2
+    assert "Test of dimension" in str(pickle.loads(pickle.dumps(res)).summary())
+
+
+def test_what_would_give_a_lone_row_away_is_refused():
+    res = sir("y ~ a + b + c + rare")
+    aic, classical = res.aic, res.dimension_test("chi2")
+    res.remove_data()
+    pd.testing.assert_series_equal(res.aic, aic)
+    pd.testing.assert_frame_equal(res.dimension_test("chi2"), classical)
+    for ask in (lambda: res.directions(5), lambda: res.drop1("chi2")):
+        with pytest.raises(invreg.NotAvailable, match="alone in its class, level"):
+            ask()
+
+
+@pytest.mark.filterwarnings("ignore::invreg.CollinearityWarning")
+def test_the_mean_of_a_lone_interaction_is_not_left():
+    arrays = [v for _, v in state(sir("y ~ b + a * only")) if np.asarray(v).dtype.kind == "f"]
+    vectors = [v for v in arrays if np.shape(v) == (4,)]
+    means = [u[3] + v[3] for u in vectors for v in vectors]
+    assert not np.isclose(N * np.array(means), people().a.iloc[ALONE]).any()
+
+
+@pytest.mark.parametrize("term", ["only", "first"])
+def test_a_wide_fit_withholds_a_lone_level_too(term):
+    model = invreg.InverseRegression.from_formula(f"a + b + c + {term} ~ y", people())
+    diagonal, ridge = model.fit("diagonal"), model.fit_regularized(penalty="ridge", rng=0)
+    for res, name in (diagonal, "params"), (ridge, "coefficient_path"):
+        summary = str(res.summary())
+        res.remove_data()
+        assert str(res.summary()) == summary
+        with pytest.raises(invreg.NotAvailable, match="alone in its class, level"):
+            getattr(res, name)
+
+
+def test_lone_levels_subsets_and_columns_are_found_in_memory_and_on_dask():
+    data = people()[["a", "y", "rare", "town"]].reset_index(drop=True)
+    for table in (data, pytest.importorskip("dask.dataframe").from_pandas(data, 3)):
+        model = invreg.SlicedInverseRegression.from_formula("y ~ a + rare + town", table)
+        for moments in (model._compressed, None):
+            lone = find_lone(model.sample, model._row_builder(), moments)
+            assert lone.levels["rare"].tolist() == [False, False, True]
+            assert not lone.levels["town"].any() and not lone.cells.any()
+            assert np.array(model.predictor_names)[lone.columns].tolist() == ["rare[T.single]"]
 
 
 def test_the_search_finds_a_row_less_an_origin():

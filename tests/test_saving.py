@@ -26,7 +26,7 @@ from numpy.testing import assert_allclose
 
 import invreg
 from invreg.core import saved_values, saving
-from invreg.reduction.analysis.inference import Inference
+from invreg.reduction.inverse.reduction import InverseReduction
 
 FOLDER = Path(__file__).parent / "data" / "saved"
 NEW = {
@@ -82,7 +82,7 @@ def partial(formula, **options):
 
 def directions_alone(data):
     model = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", data)
-    return invreg.ReductionResults(Inference.of_directions(model, np.ones((3, 1))))
+    return invreg.ReductionResults(InverseReduction.of_directions(model, np.ones((3, 1))))
 
 
 def indexed(fit, index):
@@ -313,17 +313,23 @@ def test_files_of_every_format_open(path):
     check(path)
 
 
+def missing_tags(paths):
+    # Only format 1 wrote the tag "sample on dask".
+    paths = [*paths, FOLDER / "format-1-more" / "dask-without-data.pickle"]
+    strings = {arg for path in paths for _, arg, _ in pickletools.genops(path.read_bytes())}
+    return {tag for tag in saving._TYPES if not tag.startswith("test:")} - strings
+
+
 def test_every_tag_is_in_a_frozen_file():
     current = [p for p in FROZEN if p.parent.name.split("-")[1] == str(saving.FORMAT_VERSION)]
-    assert current, "freeze the format with python -m tests.test_saving"
-    # Only format 1 wrote the tag "sample on dask".
-    current.append(FOLDER / "format-1-more" / "dask-without-data.pickle")
-    strings = {arg for path in current for _, arg, _ in pickletools.genops(path.read_bytes())}
-    assert not {tag for tag in saving._TYPES if not tag.startswith("test:")} - strings
+    if not current:
+        pytest.skip("freeze the format for its release, with python -m tests.test_saving")
+    assert not missing_tags(current)
 
 
 def test_files_open_in_a_fresh_process(tmp_path):
     write(tmp_path)
+    assert not missing_tags(tmp_path.glob("*.pickle"))
     files = f"Path({str(tmp_path)!r}).glob('*.pickle')"
     code = f"from tests.test_saving import *; [*map(check, {files})]"
     subprocess.run([sys.executable, "-W", "error", "-c", code], cwd=FOLDER.parents[2], check=True)

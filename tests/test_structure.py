@@ -32,7 +32,16 @@ LAYERS = [
     "datasets",
 ]
 ARRAYS_ONLY = {"core", "stats", "smooth", "graphics"}
-REDUCTION = ["common", "forward", "analysis", "first_moment", "second_moment", "wide"]
+REDUCTION = [
+    "common",
+    "forward",
+    "analysis",
+    "multi_index",
+    "inverse",
+    "first_moment",
+    "second_moment",
+    "wide",
+]
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in sorted(PACKAGE.rglob("*.py"))
@@ -83,7 +92,7 @@ def test_importing_and_the_ares_page_load_nothing_heavy():
 
 @pytest.mark.parametrize("part", REDUCTION)
 def test_the_parts_of_a_reduction_import_only_earlier_ones(part):
-    modules = [name for name in MODULES if name.startswith(f"invreg.reduction.{part}")]
+    modules = [name for name in MODULES if name.split(".")[1:3] == ["reduction", part]]
     used = {name for module in modules for name in imports(module)}
     parts = {name.split(".")[2] for name in used if name.startswith("invreg.reduction.")}
     assert parts <= set(REDUCTION[: REDUCTION.index(part) + 1])

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from scipy.sparse import csc_array
 
 from invreg.core.arrays import Array
-from invreg.core.errors import NotAvailable
 from invreg.core.limits import check_cells
 from invreg.core.rows import Block, Rows
 from invreg.core.saving import saved
@@ -135,29 +135,8 @@ class Compressed:
     group_scatter: Array | None = None
     """Each group's scatter matrix, if asked for, in the coordinates `frame` maps back from."""
     frame: Array | None = None
-    withheld: bool = False
-    """Whether `withhold` has left only the counts, the weights and the overall mean."""
 
-    def withhold(self) -> "Compressed":
-        """Return what may outlive the rows if one is fitted exactly, as a group of one row is.
-
-        All the groups' means then go, since the others' and the overall mean would give it again.
-        So does the scatter, which would turn a direction back into a difference of means.
-        """
-        means, root = np.tile(self.mean, (len(self.means), 1)), np.zeros_like(self.root)
-        return Compressed(
-            self.origin, self.counts, self.weights, means, root, self.noise, withheld=True
-        )
-
-    def whole(self, purpose: str) -> "Compressed":
-        """Return these moments, unless they were withheld."""
-        if self.withheld:
-            raise NotAvailable(
-                f"{purpose} would give away a row that is alone in its class, group or part of "
-                "the basis, so remove_data() has let go of what it needs. Merge or drop such "
-                "classes, and refit."
-            )
-        return self
+    revealing: ClassVar = ("origin", "means", "root", "noise", "group_scatter", "frame")
 
     @property
     def mean(self) -> Array:

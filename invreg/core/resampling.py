@@ -4,13 +4,16 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from invreg.core.arguments import is_integer
+from invreg.core.arrays import Array
+from invreg.core.errors import NotAvailable
 from invreg.core.extras import require
 
 Seed: TypeAlias = "int | np.random.SeedSequence | np.random.Generator | None"
@@ -31,13 +34,13 @@ def as_generator(rng: Seed) -> np.random.Generator:
 
 
 def resample(
-    batch: Callable[[np.random.Generator, int], NDArray[np.float64]],
+    batch: Callable[[np.random.Generator, int], Array],
     n_resamples: int,
     rng: Seed,
     *,
     floats_each: int | None,
     label: str,
-) -> NDArray[np.float64]:
+) -> Array:
     """Stack ``batch(generator, size)`` along the first axis until there are `n_resamples`.
 
     `floats_each` is about how many numbers one resample holds while it is worked on. It alone
@@ -65,9 +68,48 @@ def resample(
     return np.concatenate(batches)
 
 
+@dataclass(frozen=True, eq=False)
+class Resampler:
+    """All that the bootstrap needs of an estimator: its estimate under other weights."""
+
+    units: int | Array
+    """The number of independent units, or how many identical cases each unit stands for."""
+    estimates: Callable[[Array], Array]
+    """From resamples × units, which says how often each is drawn, to a stack of estimates."""
+    floats_each: int | None = None
+    """As for `resample`."""
+    first_order: bool = False
+    """Whether the estimates are only linear in the weights."""
+
+    def _draw(self, generator: np.random.Generator, size: int) -> Array:
+        if isinstance(self.units, int):
+            return bootstrap_counts(generator, size, self.units)
+        return generator.multinomial(int(self.units.sum()), self.units / self.units.sum(), size)
+
+    def run(self, n_resamples: int, rng: Seed, label: str = "Bootstrap") -> Array:
+        """Stack the resamples' estimates.
+
+        One that cannot be fitted, as when it loses a rare class, is drawn again. If that is common,
+        the others are not typical.
+        """
+        errors: list[ValueError] = []
+
+        def batch(generator: np.random.Generator, size: int) -> Array:
+            while 10 * len(errors) <= n_resamples:
+                try:
+                    return self.estimates(self._draw(generator, size))
+                except NotAvailable:
+                    raise
+                except ValueError as error:
+                    errors.append(error)
+            raise ValueError(f"Over a tenth of the resamples cannot be fitted. {errors[-1]}")
+
+        return resample(batch, n_resamples, rng, floats_each=self.floats_each, label=label)
+
+
 def permutations(
-    generator: np.random.Generator, size: int, n: int, strata: NDArray[np.intp] | None = None
-) -> NDArray[np.intp]:
+    generator: np.random.Generator, size: int, n: int, strata: Array | None = None
+) -> Array:
     """`size` random orders of `n` rows, as a size × n array.
 
     With `strata`, which must be sorted, each row stays within its own.
@@ -78,18 +120,18 @@ def permutations(
     return generator.permuted(orders, axis=1, out=orders)
 
 
-def bootstrap_counts(generator: np.random.Generator, size: int, n: int) -> NDArray[np.float64]:
+def bootstrap_counts(generator: np.random.Generator, size: int, n: int) -> Array:
     """How often each of `n` rows is drawn in each of `size` resamples, for use as weights."""
     draws = generator.integers(n, size=(size, n)) + n * np.arange(size)[:, None]
     return np.bincount(draws.ravel(), minlength=size * n).reshape(size, n).astype(np.float64)
 
 
-def random_signs(generator: np.random.Generator, size: int, n: int) -> NDArray[np.float64]:
+def random_signs(generator: np.random.Generator, size: int, n: int) -> Array:
     """A size × n array of ±1, the multipliers of a wild bootstrap."""
     return 2.0 * generator.integers(2, size=(size, n), dtype=np.int32) - 1.0
 
 
-def resampled_pvalue(observed: ArrayLike, resampled: NDArray[np.float64]) -> NDArray[np.float64]:
+def resampled_pvalue(observed: ArrayLike, resampled: Array) -> Array:
     """(count + 1) / (resamples + 1), counting along the first axis those at least as large.
 
     A resample that differs from the observed value only by rounding counts as a tie.

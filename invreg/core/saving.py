@@ -22,7 +22,7 @@ import numpy as np
 
 from invreg.core.saved_values import FORMS, form_tag
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _TAG = "__invreg__"
 _ATOMS = {str, int, float, bool, bytes, type(None)}

@@ -10,14 +10,14 @@ from invreg.core.arrays import Array
 from invreg.core.errors import CollinearityWarning
 from invreg.core.resampling import Seed
 from invreg.core.saving import saved
-from invreg.reduction.analysis.inference import Row
-from invreg.reduction.first_moment.inference import CanonicalInference
+from invreg.reduction.analysis.reduction import Row
+from invreg.reduction.first_moment.inference import CanonicalReduction
 from invreg.reduction.second_moment.pairs import member_sums
 from invreg.reduction.second_moment.reweighting import DirectionalReweighting
 from invreg.reduction.second_moment.slice_moments import SliceMoments
 from invreg.reduction.second_moment.sliced import (
-    SecondMomentInference,
     SecondMomentModel,
+    SecondMomentReduction,
     SecondMomentResults,
 )
 
@@ -41,21 +41,8 @@ class DirectionalRegression(SecondMomentModel):
     n_slices : int or sequence of int, optional
         The number of slices. The default is 5, or fewer where a slice would have under 20 rows
         or under two for each predictor. A categorical response has a slice for each class.
-    slicing : {"quantile", "arc"}, default "quantile"
-        Cut by average ranks, or by the rule of Arc and R's ``dr.slices.arc``.
-    groups : array_like, optional
-        A factor, or several, to condition on. The directions are shared, and each level is sliced
-        on its own and compared with its own mean and covariance.
-    weights : array_like, optional
-        Case weights. Their scale does not matter, and a zero drops the row.
-    freq_weights : array_like, optional
-        How many cases each row stands for. The results are those of the repeated rows.
-    cluster : array_like, optional
-        Labels of clusters, such as schools, whose rows need not be independent.
-    time : array_like, optional
-        The times of rows that form a series, which may then be serially dependent.
-    missing : {"drop", "raise"}, default "drop"
-        What to do with incomplete rows.
+    $slicing
+    $sampling
 
     References
     ----------
@@ -70,10 +57,10 @@ class DirectionalRegression(SecondMomentModel):
     2
     """
 
-    title = "Directional Regression"
+    _title = "Directional Regression"
 
     @staticmethod
-    def kernel(moments: SliceMoments) -> Array:
+    def _kernel(moments: SliceMoments) -> Array:
         """Return the average over pairs of slices of (2I - E (z - z̃)(z - z̃)')², multiplied out."""
         between, gaps = _parts(moments)
         total = np.trace(between, axis1=-2, axis2=-1)[..., None, None]
@@ -94,7 +81,7 @@ class DirectionalRegression(SecondMomentModel):
         >>> invreg.DirectionalRegression.from_formula("M ~ L + W + S", shells).fit()
         <DirectionalRegressionResults: 3 predictors, 200 rows>
         """
-        return DirectionalRegressionResults(DirectionalInference(*self._decompose()))
+        return DirectionalRegressionResults(DirectionalReduction(*self._decompose()))
 
 
 @saved("directional regression results")
@@ -115,15 +102,15 @@ class DirectionalRegressionResults(SecondMomentResults):
     """
 
 
-@saved("directional regression inference")
-class DirectionalInference(SecondMomentInference):
+@saved("directional regression reduction")
+class DirectionalReduction(SecondMomentReduction):
     """The statistic of directional regression, and its test shared with SIR's."""
 
     _reweighter = DirectionalReweighting
 
     def _statistics(self, moments: SliceMoments, members: Array, sizes: Array) -> Array:
         between, gaps = _parts(moments)
-        if self.model.sample.clustering:
+        if self.sample.clustering:
             # Clusters make the means' chance part far larger, so they are left to SIR's test.
             return np.asarray(self.nobs / 2 * member_sums(moments.average(gaps**2), members))
         # Chance in the means: Σ fₕ mₕmₕ' exceeds its target by Σ fₕ (1 - fₕ) E(uu' | h) / nₕ.
@@ -135,11 +122,11 @@ class DirectionalInference(SecondMomentInference):
         return statistics
 
     @cached_property
-    def _means(self) -> CanonicalInference | None:
+    def _means(self) -> CanonicalReduction | None:
         """SIR on the same slices, unless they leave it nothing to test."""
         try:
             with warnings.catch_warnings(action="ignore", category=CollinearityWarning):
-                return CanonicalInference.of(self.model)
+                return CanonicalReduction.of(self.model)
         except ValueError:  # Too few rows, or slices that a predictor separates exactly.
             return None
 
@@ -148,24 +135,24 @@ class DirectionalInference(SecondMomentInference):
 
     def permutation_test(self, d: int, n_resamples: int, rng: Seed) -> Row:
         own = super().permutation_test(d, n_resamples, rng)
-        if not self.model.sample.clustering:
+        if not self.sample.clustering:
             return own
         return self._shared(d, own, lambda means: means.permutation_test(d, n_resamples, rng))
 
-    def test_predictors(self, method: str, column_sets: Sequence[Array]) -> Sequence[Row]:
+    def test_predictors(self, method: str, column_sets: Sequence[Array]) -> list[Row]:
         rows = super().test_predictors(method, column_sets)
-        if not self.model.sample.clustering or self._means is None:
+        if not self.sample.clustering or self._means is None:
             return rows
         return list(map(_stronger, rows, self._means.test_predictors(method, column_sets)))
 
-    def _shared(self, d: int, own: Row, test: Callable[[CanonicalInference], Row]) -> Row:
+    def _shared(self, d: int, own: Row, test: Callable[[CanonicalReduction], Row]) -> Row:
         """Share the level with SIR's test, since the kernel has slices' means only squared.
 
         SIR's subspace lies within this one, so whatever rejects d for it rejects d here.
         """
-        if d >= len(self.counts) - self.model.n_strata:
+        if d >= len(self.counts) - self.model._n_strata:
             return own
-        self.model.rows_for("The robust test of a d that the summary does not show")
+        self.model._rows_for("The robust test of a d that the summary does not show")
         return _stronger(own, None if self._means is None else test(self._means))
 
 

@@ -1,7 +1,7 @@
 """Parametric inverse regression (Bura)."""
 
 from dataclasses import replace
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, Self, Unpack, overload
 
 import pandas as pd
 
@@ -10,8 +10,8 @@ from invreg.core.saving import saved
 from invreg.formula.syntax import split_formula
 from invreg.reduction.analysis.resistance import without_gross_rows
 from invreg.reduction.common.inverse_model import InverseModel, check_not_reversed
-from invreg.reduction.common.model import Sampling
-from invreg.reduction.first_moment.inference import CanonicalInference
+from invreg.reduction.common.keywords import Sampling, checked
+from invreg.reduction.first_moment.inference import CanonicalReduction
 from invreg.reduction.first_moment.inverse_curves import InverseRegressionResults
 from invreg.reduction.wide.inference import given_dimension
 from invreg.reduction.wide.regularized import fit_regularized
@@ -37,16 +37,7 @@ class InverseRegression(InverseModel):
         The response itself, which only prediction and the pictures need.
     groups : array_like, optional
         A factor to condition on. The directions are shared, and each level has its own curves.
-    weights : array_like, optional
-        Case weights. Their scale does not matter, and a zero drops the row.
-    freq_weights : array_like, optional
-        How many cases each row stands for. The results are those of the repeated rows.
-    cluster : array_like, optional
-        Labels of clusters, such as schools, whose rows need not be independent.
-    time : array_like, optional
-        The times of rows that form a series, which may then be serially dependent.
-    missing : {"drop", "raise"}, default "drop"
-        What to do with incomplete rows.
+    $sampling
 
     References
     ----------
@@ -65,7 +56,7 @@ class InverseRegression(InverseModel):
     (3, 2)
     """
 
-    title = "Inverse Regression"
+    _title = "Inverse Regression"
 
     def __init__(
         self,
@@ -74,16 +65,11 @@ class InverseRegression(InverseModel):
         *,
         response: Any = None,
         groups: Any = None,
-        weights: Any = None,
-        freq_weights: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        missing: str = "drop",
+        **sampling: Unpack[Sampling],
     ) -> None:
         arrays = {"predictors": endog, "basis": exog, "response": response, "groups": groups}
         prefixes = {"predictors": "x", "basis": "f", "response": "y", "groups": "group"}
-        sampling = Sampling(weights, freq_weights, cluster, time, missing)
-        self._setup(read_arrays(arrays, prefixes, **sampling._asdict()), None, {})
+        self._setup(read_arrays(arrays, prefixes, **checked(type(self), sampling)), None, {})
 
     @classmethod
     def from_formula(
@@ -94,12 +80,8 @@ class InverseRegression(InverseModel):
         *,
         response: Any = None,
         groups: Any = None,
-        weights: Any = None,
-        freq_weights: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        missing: str = "drop",
         eval_env: Any = 0,
+        **sampling: Unpack[Sampling],
     ) -> Self:
         """Build the model from a formula.
 
@@ -107,16 +89,12 @@ class InverseRegression(InverseModel):
         ----------
         formula : str
             ``predictors ~ basis``, such as ``L + W + S ~ poly(M, 2)``.
-        data : DataFrame
-            A pandas, Polars, Arrow or Dask table.
-        subset : array_like, optional
-            A mask, or index labels, of the rows to use.
+        $table
         response : str or array_like, optional
             The response, as formula text or values. The default is the basis's argument.
-        groups, weights, freq_weights, cluster, time, missing
-            As for the class. Those with a value for each row may name a column.
-        eval_env : int or dict, default 0
-            Where the formula's other names are found: so many frames above the caller.
+        groups
+            As for the class.
+        $columns
 
         Returns
         -------
@@ -137,18 +115,10 @@ class InverseRegression(InverseModel):
             sides["response"] = response
         else:
             vectors["response"] = response
-        sampling = Sampling(weights, freq_weights, cluster, time, missing)
-        sample = read_formula(
-            sides,
-            data,
-            caller_names(eval_env),
-            subset,
-            vectors=vectors,
-            provisional=True,
-            **sampling._asdict(),
-        )
+        caller, how = caller_names(eval_env), checked(cls, sampling)
+        sample = read_formula(sides, data, caller, subset, vectors=vectors, provisional=True, **how)
         check_not_reversed(sample.sides["predictors"], sample.sides["basis"], right)
-        return cls.from_sample(sample, formula, {})
+        return cls._from_sample(sample, formula, {})
 
     @overload
     def fit(
@@ -209,9 +179,9 @@ class InverseRegression(InverseModel):
     def _fit(self, structure: str, d: int | None) -> InverseRegressionResults | StructuredResults:
         if structure != "unstructured":
             return fit_structured(self, structure, d)
-        inference = CanonicalInference.of(self)
-        given = None if d is None else given_dimension(d, 0, inference.max_d)
-        return InverseRegressionResults(replace(inference, given=given))
+        fit = CanonicalReduction.of(self)
+        given = None if d is None else given_dimension(d, 0, fit.max_d)
+        return InverseRegressionResults(replace(fit, given=given))
 
     fit_regularized = fit_regularized
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -12,13 +12,13 @@ from invreg.core.errors import ExactFitError
 from invreg.core.rank import TOLERANCE, Span
 from invreg.core.rows import Block, Rows
 from invreg.core.saving import saved
-from invreg.reduction.analysis.inference import Row
-from invreg.reduction.analysis.rank_tests import RankTests
-from invreg.reduction.analysis.results import ReductionResults
+from invreg.reduction.analysis.reduction import Row
 from invreg.reduction.common.classical import trailing_sums
 from invreg.reduction.common.forward_model import ForwardModel
-from invreg.reduction.common.model import Sampling
+from invreg.reduction.common.keywords import Sampling
 from invreg.reduction.common.subspace import Subspace
+from invreg.reduction.inverse.kernel import KernelReduction
+from invreg.reduction.inverse.results import ReductionResults
 from invreg.reduction.second_moment.hessian_tests import (
     Hessian,
     cluster_tests,
@@ -49,16 +49,7 @@ class PrincipalHessianDirections(ForwardModel):
     residuals : bool, default True
         Use the residuals of the response's least-squares fit on the predictors. If False, use the
         centred response, whose linear trend then adds noise.
-    weights : array_like, optional
-        Case weights. Their scale does not matter, and a zero drops the row.
-    freq_weights : array_like, optional
-        How many cases each row stands for. The results are those of the repeated rows.
-    cluster : array_like, optional
-        Labels of clusters, such as schools, whose rows need not be independent.
-    time : array_like, optional
-        The times of rows that form a series, which may then be serially dependent.
-    missing : {"drop", "raise"}, default "drop"
-        What to do with incomplete rows.
+    $sampling
 
     References
     ----------
@@ -75,21 +66,11 @@ class PrincipalHessianDirections(ForwardModel):
     (2, [-1.0, 1.0])
     """
 
-    title = "Principal Hessian Directions"
+    _title = "Principal Hessian Directions"
 
     def __init__(
-        self,
-        endog: Any,
-        exog: Any,
-        *,
-        residuals: bool = True,
-        weights: Any = None,
-        freq_weights: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        missing: str = "drop",
+        self, endog: Any, exog: Any, *, residuals: bool = True, **sampling: Unpack[Sampling]
     ) -> None:
-        sampling = Sampling(weights, freq_weights, cluster, time, missing)
         self._read_arrays(endog, exog, sampling, residuals=residuals)
 
     @classmethod
@@ -100,12 +81,8 @@ class PrincipalHessianDirections(ForwardModel):
         subset: Any = None,
         *,
         residuals: bool = True,
-        weights: Any = None,
-        freq_weights: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        missing: str = "drop",
         eval_env: Any = 0,
+        **sampling: Unpack[Sampling],
     ) -> Self:
         """Build the model from a formula.
 
@@ -113,14 +90,10 @@ class PrincipalHessianDirections(ForwardModel):
         ----------
         formula : str
             ``response ~ predictors``.
-        data : DataFrame
-            A pandas, Polars, Arrow or Dask table.
-        subset : array_like, optional
-            A mask, or index labels, of the rows to use.
-        residuals, weights, freq_weights, cluster, time, missing
-            As for the class. Those with a value for each row may name a column.
-        eval_env : int or dict, default 0
-            Where the formula's other names are found: so many frames above the caller.
+        $table
+        residuals
+            As for the class.
+        $columns
 
         Returns
         -------
@@ -134,13 +107,12 @@ class PrincipalHessianDirections(ForwardModel):
         ['L', 'W', 'S']
         """
         caller = caller_names(eval_env)
-        sampling = Sampling(weights, freq_weights, cluster, time, missing)
         return cls._read_formula(formula, data, caller, subset, sampling, residuals=residuals)
 
     def _check(self) -> None:
         super()._check()
-        if not isinstance(self.options["residuals"], bool | np.bool_):
-            raise TypeError(f"residuals must be True or False, not {self.options['residuals']!r}.")
+        if not isinstance(self._options["residuals"], bool | np.bool_):
+            raise TypeError(f"residuals must be True or False, not {self._options['residuals']!r}.")
         if self.sample.response.kind == "survival":
             raise FormulaError(
                 "Principal Hessian directions need the response's mean, which censoring hides. For "
@@ -167,10 +139,10 @@ class PrincipalHessianDirections(ForwardModel):
         >>> invreg.PrincipalHessianDirections.from_formula("M ~ L + W + S", shells).fit()
         <PrincipalHessianDirectionsResults: 3 predictors, 200 rows>
         """
-        compressed, predictors = self.compressed, self.whiten()
+        compressed, predictors = self._compressed, self._whiten()
         total = compressed.weights.sum()
         response = compressed.total_root()[:, -1]
-        residuals = self.options["residuals"]
+        residuals = self._options["residuals"]
         contrast = np.append(-predictors.solve(response) * residuals, 1)
         scores = predictors.residuals(response) if residuals else response
         self._check_scores(predictors, response, scores, contrast)
@@ -178,7 +150,7 @@ class PrincipalHessianDirections(ForwardModel):
         whitener = np.vstack([predictors.whitener * np.sqrt(total), np.zeros(predictors.rank)])
         early = compressed.frame is not None  # ill-conditioned: whiten before multiplying
         sums = partial(_kernel_sums, mean=compressed.mean, contrast=contrast)
-        kernel = self.rows.reduce(
+        kernel = self._rows.reduce(
             partial(sums, whitener=whitener if early else None), origin=compressed.origin
         )
         values, rotation = np.linalg.eigh(kernel if early else whitener.T @ kernel @ whitener)
@@ -189,14 +161,14 @@ class PrincipalHessianDirections(ForwardModel):
         trend = scores @ compressed.total_root()[:, :-1] @ subspace.vectors / total
         variance = float(scores @ scores / total)
         hessian = Hessian(compressed.origin, compressed.mean, contrast, variance, trend, residuals)
-        return PrincipalHessianDirectionsResults(HessianInference(self, subspace, hessian))
+        return PrincipalHessianDirectionsResults(HessianReduction(self, subspace, hessian))
 
     def _check_scores(
         self, predictors: Span, response: Array, scores: Array, contrast: Array
     ) -> None:
-        noise = self.compressed.noise
+        noise = self._compressed.noise
         if np.linalg.norm(response) <= noise[-1]:
-            raise self.constant_response()
+            raise self._constant_response()
         if self.sample.nobs < predictors.rank + 3:
             raise ValueError(
                 f"There are too few rows: {predictors.rank:,} predictors need at least "
@@ -225,33 +197,38 @@ class PrincipalHessianDirectionsResults(ReductionResults):
     [6, 3, 1]
     """
 
+    _fit: "HessianReduction"
 
-@saved("principal hessian directions inference")
+    def _facts(self) -> list[tuple[str, str]]:
+        return [("Based On", "residuals" if self._fit.hessian.residuals else "response")]
+
+
+@saved("principal hessian directions reduction")
 @dataclass(frozen=True, eq=False, repr=False)
-class HessianInference(RankTests):
+class HessianReduction(KernelReduction):
     """The tests of pHd."""
 
     hessian: Hessian
 
-    predictor_tests: ClassVar[tuple[str, ...]] = ("robust",)
-
-    def facts(self) -> list[tuple[str, str]]:
-        return [("Based On", "residuals" if self.hessian.residuals else "response")]
+    term_tests = ("forward", "robust")
+    lacks = ("compare_bases", "outliers")
+    tests_at_once = True
 
     def classical_test(self, method: str) -> tuple[Array, Array]:
         k = np.arange(self.max_d, 0, -1)
         squares = trailing_sums(self.subspace.eigenvalues**2 / self.hessian.variance)
         return (self.nobs - 1) / 2 * squares, k * (k + 1) // 2
 
+    @cached_property
+    def _robust_tests(self) -> Array:
+        return dimension_tests(self.model._rows_for("The robust test"), self.subspace, self.hessian)
+
     def robust_test(self, d: int) -> Row:
-        if "sandwich" not in self.memo:
-            rows = self.model.rows_for("The robust test")
-            self.memo["sandwich"] = dimension_tests(rows, self.subspace, self.hessian)
-        return tuple(self.memo["sandwich"][d])
+        return tuple(self._robust_tests[d])
 
     @cached_property
     def _cluster_tests(self) -> Callable[[int], ClusterTest]:
-        return cluster_tests(self.model.rows_for("The robust test"), self.subspace, self.hessian)
+        return cluster_tests(self.model._rows_for("The robust test"), self.subspace, self.hessian)
 
     def cluster_test(self, d: int) -> ClusterTest:
         return self._cluster_tests(d)
@@ -260,11 +237,11 @@ class HessianInference(RankTests):
         return trailing_rows(rows, self.subspace, self.hessian, d)
 
     def reweighting(self, purpose: str) -> HessianReweighting:
-        rows = self.model.rows_for(purpose)
+        rows = self.model._rows_for(purpose)
         return HessianReweighting(rows, self.subspace, self.hessian)
 
-    def test_predictors(self, method: str, column_sets: Sequence[Array]) -> Sequence[Row]:
-        rows = self.model.rows_for("A test of predictors")
+    def test_predictors(self, method: str, column_sets: Sequence[Array]) -> list[Row]:
+        rows = self.model._rows_for("A test of predictors")
         return coordinate_tests(rows, self.subspace, self.hessian, column_sets)
 
 

@@ -8,8 +8,8 @@ from invreg.reduction.second_moment.pairs import member_sums
 from invreg.reduction.second_moment.reweighting import SaveReweighting
 from invreg.reduction.second_moment.slice_moments import SliceMoments
 from invreg.reduction.second_moment.sliced import (
-    SecondMomentInference,
     SecondMomentModel,
+    SecondMomentReduction,
     SecondMomentResults,
 )
 
@@ -30,21 +30,8 @@ class SlicedAverageVariance(SecondMomentModel):
     n_slices : int or sequence of int, optional
         The number of slices. The default is 5, or fewer where a slice would have under 20 rows
         or under two for each predictor. A categorical response has a slice for each class.
-    slicing : {"quantile", "arc"}, default "quantile"
-        Cut by average ranks, or by the rule of Arc and R's ``dr.slices.arc``.
-    groups : array_like, optional
-        A factor, or several, to condition on. The directions are shared, and each level is sliced
-        on its own and compared with its own mean and covariance.
-    weights : array_like, optional
-        Case weights. Their scale does not matter, and a zero drops the row.
-    freq_weights : array_like, optional
-        How many cases each row stands for. The results are those of the repeated rows.
-    cluster : array_like, optional
-        Labels of clusters, such as schools, whose rows need not be independent.
-    time : array_like, optional
-        The times of rows that form a series, which may then be serially dependent.
-    missing : {"drop", "raise"}, default "drop"
-        What to do with incomplete rows.
+    $slicing
+    $sampling
 
     References
     ----------
@@ -66,10 +53,10 @@ class SlicedAverageVariance(SecondMomentModel):
     [0.0, 1.0, 0.0]
     """
 
-    title = "Sliced Average Variance Estimation"
+    _title = "Sliced Average Variance Estimation"
 
     @staticmethod
-    def kernel(moments: SliceMoments) -> Array:
+    def _kernel(moments: SliceMoments) -> Array:
         """Return the average of (its group's covariance matrix - a slice's)²."""
         gaps = _gaps(moments)
         return moments.average(gaps @ gaps)
@@ -88,7 +75,7 @@ class SlicedAverageVariance(SecondMomentModel):
         >>> invreg.SlicedAverageVariance.from_formula("M ~ L + W + S", shells).fit()
         <SlicedAverageVarianceResults: 3 predictors, 200 rows>
         """
-        return SlicedAverageVarianceResults(SaveInference(*self._decompose()))
+        return SlicedAverageVarianceResults(SaveReduction(*self._decompose()))
 
 
 @saved("sliced average variance results")
@@ -105,8 +92,8 @@ class SlicedAverageVarianceResults(SecondMomentResults):
     """
 
 
-@saved("sliced average variance inference")
-class SaveInference(SecondMomentInference):
+@saved("sliced average variance reduction")
+class SaveReduction(SecondMomentReduction):
     """SAVE's statistic, Σ nₕ ‖I - cov(u | h)‖² / 2 over the trailing variates u."""
 
     _reweighter = SaveReweighting

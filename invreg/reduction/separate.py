@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from invreg.formula.design import Side, Term
 from invreg.formula.syntax import QUOTED, has_dot, split_formula
 from invreg.reduction.common.canonical import canonical_analysis
 from invreg.reduction.common.inverse_model import InverseModel, check_not_reversed
-from invreg.reduction.common.model import Sampling
+from invreg.reduction.common.keywords import Sampling, checked
 from invreg.reduction.first_moment.separate_results import (
-    SeparateInference,
     SeparateInverseRegressionResults,
+    SeparateReduction,
 )
 from invreg.reduction.first_moment.shapes import Shapes
 from invreg.sample.dask_passes import is_dask
@@ -43,16 +43,7 @@ class SeparateInverseRegression(InverseModel):
         For each predictor, the positions of its own columns in `exog`.
     response : array_like, optional
         The response itself, which only prediction and the pictures need.
-    weights : array_like, optional
-        Case weights. Their scale does not matter, and a zero drops the row.
-    freq_weights : array_like, optional
-        How many cases each row stands for. The results are those of the repeated rows.
-    cluster : array_like, optional
-        Labels of clusters, such as schools, whose rows need not be independent.
-    time : array_like, optional
-        The times of rows that form a series, which may then be serially dependent.
-    missing : {"drop", "raise"}, default "drop"
-        What to do with incomplete rows.
+    $sampling
 
     References
     ----------
@@ -68,7 +59,7 @@ class SeparateInverseRegression(InverseModel):
     {'L': 2, 'W': 2, 'S': 1}
     """
 
-    title = "Separate Inverse Regression"
+    _title = "Separate Inverse Regression"
 
     def __init__(
         self,
@@ -77,16 +68,11 @@ class SeparateInverseRegression(InverseModel):
         columns: Sequence[Sequence[int]],
         *,
         response: Any = None,
-        weights: Any = None,
-        freq_weights: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        missing: str = "drop",
+        **sampling: Unpack[Sampling],
     ) -> None:
         arrays = {"predictors": endog, "basis": exog, "response": response}
         prefixes = {"predictors": "x", "basis": "f", "response": "y"}
-        sampling = Sampling(weights, freq_weights, cluster, time, missing)
-        sample = read_arrays(arrays, prefixes, **sampling._asdict())
+        sample = read_arrays(arrays, prefixes, **checked(type(self), sampling))
         self._setup(sample, None, {"columns": _check_columns(columns, sample)})
 
     @classmethod
@@ -97,12 +83,8 @@ class SeparateInverseRegression(InverseModel):
         subset: Any = None,
         *,
         response: Any = None,
-        weights: Any = None,
-        freq_weights: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        missing: str = "drop",
         eval_env: Any = 0,
+        **sampling: Unpack[Sampling],
     ) -> Self:
         """Build the model from a formula for each shape.
 
@@ -118,10 +100,7 @@ class SeparateInverseRegression(InverseModel):
             A mask, or index labels, of the rows to use.
         response : str or array_like, optional
             The response, as formula text or values. The default is the bases' argument.
-        weights, freq_weights, cluster, time, missing
-            As for the class. Those with a value for each row may name a column.
-        eval_env : int or dict, default 0
-            Where the formulas' other names are found: so many frames above the caller.
+        $columns
 
         Returns
         -------
@@ -144,17 +123,15 @@ class SeparateInverseRegression(InverseModel):
         if isinstance(response, str):
             check_response(response)
             sides["response"] = vectors.pop("response")
-        others = [
-            name
-            for name in (weights, freq_weights, cluster, time, response)
-            if isinstance(name, str)
-        ]
+        named = [sampling.get(key) for key in ("weights", "freq_weights", "cluster", "time")]
+        others = [name for name in (*named, response) if isinstance(name, str)]
         lefts, rights = _parse(formula, Table.of(data, transient=True), caller, others)
         sides |= {"basis": _joined(rights), "predictors": _joined(lefts)}
         if not sides["basis"]:
             raise FormulaError("Every curve is flat. Give some a basis, such as poly(y, 2).")
-        sampling = Sampling(weights, freq_weights, cluster, time, missing)
-        sample = read_formula(sides, data, caller, subset, vectors=vectors, **sampling._asdict())
+        sample = read_formula(
+            sides, data, caller, subset, vectors=vectors, **checked(cls, sampling)
+        )
         check_not_reversed(sample.sides["predictors"], sample.sides["basis"], sides["basis"])
         shapes: dict[int, list[int]] = {}
         for left, right in zip(lefts, rights, strict=True):
@@ -164,23 +141,23 @@ class SeparateInverseRegression(InverseModel):
                     raise FormulaError(f"'{term.name}' is on the left of two formulas. Keep one.")
                 shapes |= dict.fromkeys(term.columns, own)
         columns = [shapes[at] for at in range(len(shapes))]
-        return cls.from_sample(sample, _written(sample, columns), {"columns": columns})
+        return cls._from_sample(sample, _written(sample, columns), {"columns": columns})
 
     @property
-    def is_sliced(self) -> bool:
+    def _is_sliced(self) -> bool:
         return False
 
     @property
-    def own_columns(self) -> list[list[int]]:
-        return list(self.options["columns"])
+    def _own_columns(self) -> list[list[int]]:
+        return list(self._options["columns"])
 
     def _compose(self, sample: Sample) -> str:
-        return _written(sample, _check_columns(self.options["columns"], sample))
+        return _written(sample, _check_columns(self._options["columns"], sample))
 
     def _options_for(self, sample: Sample) -> dict[str, Any]:
         """Each predictor that stays keeps its own basis, also under another power."""
         old, new = (_predictor_keys(each) for each in (self.sample, sample))
-        own = {key: self.own_columns[at] for at, keys in enumerate(old) for key in keys}
+        own = {key: self._own_columns[at] for at, keys in enumerate(old) for key in keys}
         return {"columns": [own.get(name, own.get(variables)) for name, variables in new]}
 
     def fit(self) -> SeparateInverseRegressionResults:
@@ -198,8 +175,8 @@ class SeparateInverseRegression(InverseModel):
         >>> invreg.SeparateInverseRegression.from_formula(formula, shells).fit()
         <SeparateInverseRegressionResults: 3 predictors, 200 rows>
         """
-        shapes = Shapes(*canonical_analysis(self, odds=True), self.options["columns"])
-        return SeparateInverseRegressionResults(SeparateInference(self, shapes.subspace(), shapes))
+        shapes = Shapes(*canonical_analysis(self, odds=True), self._options["columns"])
+        return SeparateInverseRegressionResults(SeparateReduction(self, shapes.subspace(), shapes))
 
 
 def _predictor_keys(sample: Sample) -> list[tuple[str, frozenset[str]]]:

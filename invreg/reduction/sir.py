@@ -1,14 +1,13 @@
 """Sliced inverse regression (Li, 1991)."""
 
-import pandas as pd
-
 from invreg.core.arguments import check_flag
 from invreg.core.arrays import Array, read_only
 from invreg.core.saving import saved
 from invreg.reduction.analysis.resistance import without_gross_rows
-from invreg.reduction.analysis.results import ReductionResults
 from invreg.reduction.common.forward_model import SlicedModel
-from invreg.reduction.first_moment.inference import CanonicalInference
+from invreg.reduction.first_moment.inference import CanonicalReduction
+from invreg.reduction.inverse import dimension
+from invreg.reduction.inverse.results import ReductionResults
 from invreg.reduction.wide.regularized import fit_regularized
 
 
@@ -25,20 +24,8 @@ class SlicedInverseRegression(SlicedModel):
     n_slices : int or sequence of int, optional
         The number of slices; with several responses, a total or a count for each. The default is
         10, or n / 10 for fewer than 100 rows. A categorical response has a slice for each class.
-    slicing : {"quantile", "arc"}, default "quantile"
-        Cut by average ranks, or by the rule of Arc and R's ``dr.slices.arc``.
-    groups : array_like, optional
-        A factor to condition on. The directions are shared, and each level is sliced on its own.
-    weights : array_like, optional
-        Case weights. Their scale does not matter, and a zero drops the row.
-    freq_weights : array_like, optional
-        How many cases each row stands for. The results are those of the repeated rows.
-    cluster : array_like, optional
-        Labels of clusters, such as schools, whose rows need not be independent.
-    time : array_like, optional
-        The times of rows that form a series, which may then be serially dependent.
-    missing : {"drop", "raise"}, default "drop"
-        What to do with incomplete rows.
+    $slicing
+    $sampling
 
     References
     ----------
@@ -57,7 +44,7 @@ class SlicedInverseRegression(SlicedModel):
     (3, 3)
     """
 
-    title = "Sliced Inverse Regression"
+    _title = "Sliced Inverse Regression"
 
     def fit(self, *, resistant: bool = False) -> "SlicedInverseRegressionResults":
         """Estimate the directions.
@@ -81,7 +68,7 @@ class SlicedInverseRegression(SlicedModel):
         """
         if check_flag("resistant", resistant):
             return without_gross_rows(self, lambda others: others.fit())
-        return SlicedInverseRegressionResults(CanonicalInference.of(self))
+        return SlicedInverseRegressionResults(CanonicalReduction.of(self))
 
     fit_regularized = fit_regularized
 
@@ -99,29 +86,19 @@ class SlicedInverseRegressionResults(ReductionResults):
     200
     """
 
-    inference: CanonicalInference
+    _fit: CanonicalReduction
 
     @property
     def canonical_correlations(self) -> Array:
         """The correlation of each reduced predictor with its best fit on the basis."""
-        return read_only(self.inference.canonical.correlations)
+        return read_only(self._fit.canonical.correlations)
 
-    @property
-    def llf(self) -> pd.Series:
-        """The log-likelihood of the normal inverse model, indexed by d."""
-        return self.inference.likelihoods()["llf"]
-
-    @property
-    def aic(self) -> pd.Series:
-        """Akaike's criterion for that model, indexed by d."""
-        return self.inference.likelihoods()["aic"]
-
-    @property
-    def bic(self) -> pd.Series:
-        """The Bayesian criterion for that model, indexed by d."""
-        return self.inference.likelihoods()["bic"]
+    llf, aic, bic = dimension.llf, dimension.aic, dimension.bic
 
     @property
     def slice_sizes(self) -> Array:
         """The number of rows in each slice, from the lowest response to the highest."""
-        return read_only(self.inference.canonical.compressed.counts)
+        return read_only(self._fit.canonical.compressed.counts)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [("No. Slices", f"{len(self.slice_sizes):,}")]

@@ -35,7 +35,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         raise NotImplementedError
 
     def _fit(self, model: Any, d: int | None) -> Any:
-        if model.is_wide:
+        if model._is_wide:
             raise ValueError(
                 f"{len(model.predictor_names):,} features are too many for a full covariance "
                 f"matrix from {model.sample.nobs:,} samples. Select fewer in an earlier step; or "
@@ -57,7 +57,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             with np.errstate(divide="ignore"):
                 subspace, _ = canonical_analysis(model, odds, allow_exact=True)
             return subspace, d or len(subspace.eigenvalues)
-        return results.subspace, d or max(results.rank, 1)
+        return results._fit.subspace, d or max(results.rank, 1)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Estimate the directions.

@@ -68,7 +68,7 @@ class MultiIndexRegression(Transformer):
         return invreg.MultiIndexRegression(declared(y), x, **options)
 
     def _fit(self, model: Any, d: int | None) -> Any:
-        if model.is_wide:
+        if model._is_wide:
             return super()._fit(model, d)
         results = model.fit(d)
         return results if results.dimension else model.fit(1)
@@ -86,7 +86,7 @@ class _Predictor(BaseEstimator):  # type: ignore[misc]
         model = invreg.MultiIndexRegression(y, x, target="mean", max_d=self.max_d, weights=weights)
         results = model.fit(read_count(self.n_components))
         self.n_components_, self.components_ = results.dimension, results.directions().to_numpy().T
-        self._rule = results.inference.rule()
+        self._rule = results._fit.rule()
         return self
 
     def _rows(self, X: Any) -> LocalRows:

@@ -104,7 +104,7 @@ class _Sliced(Transformer):
         self.target_type = target_type
 
     def _model(self, x: Any, y: Any, weights: Any) -> Any:
-        least = USUAL_CLASS if self._estimator.needs_group_covariances else 1
+        least = USUAL_CLASS if self._estimator._needs_group_covariances else 1
         if self.n_slices is None and holds_classes(y, least):
             y = y.astype("category")
         y = declared(y)

@@ -13,12 +13,7 @@ from tests.benchmarks.harness import Case
 
 def fresh(results):
     """The same fit with its dimension, and with nothing else that it has worked out."""
-    return type(results)(
-        replace(
-            results.inference,
-            memo={k: v for k, v in results.inference.memo.items() if k != "response models"},
-        )
-    )
+    return type(results)(replace(results._fit, rules={}))
 
 
 def drawn(picture):

@@ -220,7 +220,7 @@ def test_saved_without_its_rows(data):
 def test_other_terms_on_the_same_rows(data):
     res = InverseRegression.from_formula("a + b + c ~ poly(y, 2)", split(data)).fit()
     expected = InverseRegression.from_formula("a + g ~ bs(y, df=4)", data.dropna()).fit()
-    ours = res.model.refit(terms="a + g").inference.with_basis("bs(y, df=4)", {})
+    ours = res.model.refit(terms="a + g")._fit.with_basis("bs(y, df=4)", {})
     assert_allclose(ours.subspace.eigenvalues, expected.eigenvalues, rtol=1e-8)
 
 

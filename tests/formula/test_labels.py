@@ -83,10 +83,10 @@ def test_arrays_declare_a_factor_with_c_too():
     codes = pd.Series(np.resize(["b", "B", "c"], N), name="v")
     with pytest.raises(FormulaError, match="differ only in"):
         SlicedInverseRegression(codes, DATA[["a", "b"]])
-    assert SlicedInverseRegression(C(codes), DATA[["a", "b"]]).slicer.n_slices == 3
-    assert SlicedInverseRegression(DATA.y, DATA[["a", "b"]], groups=C(codes)).n_strata == 3
+    assert SlicedInverseRegression(C(codes), DATA[["a", "b"]]).fit().slice_sizes.size == 3
+    assert SlicedInverseRegression(DATA.y, DATA[["a", "b"]], groups=C(codes))._n_strata == 3
     data = DATA.assign(v=codes)
-    assert SlicedInverseRegression.from_formula("y ~ a", data, groups=C(data.v)).n_strata == 3
+    assert SlicedInverseRegression.from_formula("y ~ a", data, groups=C(data.v))._n_strata == 3
 
 
 @pytest.mark.parametrize(

@@ -227,11 +227,11 @@ def test_records_of_an_event_and_a_time_are_censored_times(data, order):
 def test_events_and_censored_times_share_the_slices_by_their_numbers(data):
     data = data.assign(dead=np.arange(120) < 96)
     model = invreg.SlicedInverseRegression.from_formula("Surv(y, dead) ~ b + w", data)
-    table = pd.crosstab(model.rows.slices, data.dead)
+    table = pd.crosstab(model._rows.slices, data.dead)
     assert table.values.tolist() == [[12, 0]] * 2 + [[0, 12]] * 8
     inverse = invreg.InverseRegression.from_formula("b + w ~ slices(Surv(y, dead))", data)
     pd.testing.assert_frame_equal(inverse.fit().directions(2), model.fit().directions(2))
-    assert inverse.with_response("").response.kind == "survival"
+    assert inverse._with_response("").response.kind == "survival"
 
 
 @pytest.mark.parametrize(

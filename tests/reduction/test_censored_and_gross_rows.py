@@ -70,25 +70,14 @@ def miscoded(column, count):
         (SlicedInverseRegression, "y ~ a + b + c", "b", 15),
     ],
 )
-def test_a_takeover_is_noted_and_resisted(model, formula, column, count):
+def test_miscoded_rows_are_set_aside(model, formula, column, count):
     data = miscoded(column, count)
     built = model.from_formula(formula, data)
-    note = " ".join(str(built.fit().summary()).split())
-    assert ("One gross row has" if count == 1 else f"{count} gross rows have") in note
     res = built.fit(resistant=True)
     assert set(data.index[:count]) <= set(res.outliers)
     assert res.nobs >= 298 - count
     assert invreg.subspace_distance(res.directions(1), [1, 1, 0]) < 0.08
-    assert "taken over" not in str(res.summary())
-
-
-@pytest.mark.parametrize("case", ["slices", "useless predictor", "no signal"])
-def test_far_rows_that_move_nothing_get_no_note(case):
-    data = miscoded("y" if case == "slices" else "c", 3)
-    if case == "no signal":
-        data["y"] = data.y.to_numpy()[::-1]
-    res = SlicedInverseRegression.from_formula("y ~ a + b + c", data).fit()
-    assert not res.inference.test_notes()
+    assert invreg.subspace_distance(built.fit().directions(1), [1, 1, 0]) > 0.16
 
 
 def test_a_rewritten_formula_quotes_only_where_it_must():

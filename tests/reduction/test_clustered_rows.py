@@ -66,7 +66,7 @@ def test_the_coordinate_test_against_a_slow_twin():
 @pytest.mark.parametrize("name", MODELS)
 def test_clusters_restore_the_level(name):
     pvalues = [
-        [fit(name, data, cluster=by).inference.robust_pvalue(0) for by in (None, "school")]
+        [fit(name, data, cluster=by)._fit.tests.pvalue(0) for by in (None, "school")]
         for data in map(schools, range(20))
     ]
     ignored, allowed = (np.array(pvalues) <= 0.05).sum(axis=0)
@@ -75,7 +75,7 @@ def test_clusters_restore_the_level(name):
 
 def test_one_cluster_with_half_the_rows_keeps_the_level():
     tables = (schools(seed, sizes=[300] + [10] * 29) for seed in range(60))
-    pvalues = [fit("sir", data, cluster="school").inference.robust_pvalue(0) for data in tables]
+    pvalues = [fit("sir", data, cluster="school")._fit.tests.pvalue(0) for data in tables]
     assert np.sum(np.array(pvalues) <= 0.05) <= 3
 
 

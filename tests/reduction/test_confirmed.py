@@ -73,7 +73,7 @@ def test_a_direction_far_from_the_refined_one_is_flagged():
     assert "far from the refined one" in words(res)
     assert "A response with 2 values" in words(res)
     assert "slices could" not in words(res)
-    refined = res.inference.refinement()
+    refined = res._fit.forward.refinement
     assert invreg.subspace_distance(refined.vectors, [1, 0, 0], cov=np.cov(x.T)) < 0.15
     assert_allclose(
         refined.agreement, abs(np.corrcoef(res.transform().T, x @ refined.vectors[:, 0])[0, 1])

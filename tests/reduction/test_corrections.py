@@ -158,7 +158,7 @@ def test_the_wild_bootstrap_against_refitting_each_resample(outlier):
     null = np.outer(on_f * correlations[0], right[0])
     h_f, h_x = (np.minimum(w * (1 + side**2) / n, 0.8) for side in (on_f, on_x))
     residuals = (x - null) / ((1 - h_f) * np.sqrt(1 - h_x))[:, None]
-    signs = random_signs(np.random.default_rng(0), 499, n)[:, res.inference._bundles.cells]
+    signs = random_signs(np.random.default_rng(0), 499, n)[:, res._fit._bundles.cells]
     draws = np.array([statistic(null + s[:, None] * residuals) for s in signs]) * (n / (n - 2)) ** 3
     expected = refer(statistic(x), draws.mean(), draws.var(ddof=1) / 2)
     assert_allclose(res.dimension_test("robust").loc[1], expected, rtol=1e-7)

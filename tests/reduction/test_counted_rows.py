@@ -126,5 +126,5 @@ def test_the_wild_bootstrap_keeps_its_level_on_many_tied_rows():
     for _ in range(6):
         x, y = rng.integers(2, size=(30_000, 2)), rng.integers(3, size=30_000)
         res = invreg.SeparateInverseRegression(x, invreg.poly(y, 2), [[0, 1], [0]]).fit()
-        pvalues.append(res.inference.robust_pvalue(0))
+        pvalues.append(res._fit.tests.pvalue(0))
     assert min(pvalues) > 0.001

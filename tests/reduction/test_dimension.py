@@ -83,7 +83,7 @@ def test_the_mussels_need_two_dimensions_raw_and_one_transformed(mussels):
 )
 def test_level_where_the_classical_test_fails(name, n, p):
     rng = np.random.default_rng(0)
-    pvalues = np.array([fit(draw(name, n, p, rng)).inference.robust_pvalue(1) for _ in range(600)])
+    pvalues = np.array([fit(draw(name, n, p, rng))._fit.tests.pvalue(1) for _ in range(600)])
     assert 0.02 < np.mean(pvalues <= 0.05) < 0.08
     assert 0.4 < np.mean(pvalues <= 0.5) < 0.6
 
@@ -91,7 +91,7 @@ def test_level_where_the_classical_test_fails(name, n, p):
 def test_permutation_holds_its_level_under_heavy_tails():
     rng = np.random.default_rng(0)
     fits = (fit(draw("heavy", 150, 6, rng)) for _ in range(300))
-    pvalues = np.array([res.inference.permutation_test(1, 39, rng)[2] for res in fits])
+    pvalues = np.array([res._fit.permutation_test(1, 39, rng)[2] for res in fits])
     assert 0.015 < np.mean(pvalues <= 0.05) < 0.09
 
 
@@ -186,7 +186,7 @@ def test_every_route_on_dask(n, basis):
     with dask.config.set(scheduler="synchronous"):
         parts = dd.from_pandas(frame.sort_values("y", ignore_index=True), npartitions=3)
         spread, local = (InverseRegression.from_formula(formula, d).fit() for d in (parts, frame))
-        assert_allclose(spread.inference.robust_row(0), local.inference.robust_row(0), rtol=1e-8)
+        assert_allclose(spread._fit.tests.row(0), local._fit.tests.row(0), rtol=1e-8)
         assert_allclose(
             spread.coordinate_test(["x0", "x1"], "robust"),
             local.coordinate_test(["x0", "x1"], "robust"),
@@ -199,15 +199,15 @@ def test_every_route_on_dask(n, basis):
 
 def test_the_shortcut_is_an_upper_bound():
     res = fit(draw("linear", 3000, 3, 0), "slices")
-    assert res.dimension_test("robust")["pvalue"][0] <= res.inference._robust.upper_bound(0) < 1e-16
-    assert res.inference._robust.upper_bound(1) is None
+    assert res.dimension_test("robust")["pvalue"][0] <= res._fit.bound(0) < 1e-16
+    assert res._fit.bound(1) > 0.05
 
 
 def test_an_alpha_below_the_bound_gets_the_exact_test():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(600, 4))
     res = SlicedInverseRegression(x[:, 0] + rng.normal(size=600), x, n_slices=3).fit()
-    bound, exact = res.inference.robust_pvalue(0), res.dimension_test("robust")["pvalue"][0]
+    bound, exact = res._fit.tests.pvalue(0), res.dimension_test("robust")["pvalue"][0]
     assert exact < bound / 100
     for method in "robust", "confirmed":
         assert res.select_dimension(method, alpha=bound / 10) == 1

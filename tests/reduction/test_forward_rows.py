@@ -152,7 +152,7 @@ def test_the_censored_likelihood(error, law):
 def test_a_straight_hazard_is_coxs(data):
     res = fit(f"Surv(time, dead) ~ {RIGHT}", data)
     cox = sm.PHReg(data.time, data[list("abce")], data.dead).fit()
-    straight = res.inference.forward_estimate(0).vectors
+    straight = res._fit.forward_estimate(0).vectors
     error = np.linalg.norm(cox.bse) / np.linalg.norm(cox.params)
     assert subspace_distance(straight, cox.params[:, None]) < error / 4
     # Cox's errors include that of the coefficients' common scale, which only a zero does not feel.

@@ -105,10 +105,9 @@ def test_powers_and_errors_equal_a_numerical_maximum():
     assert found.statistic == pytest.approx(2 * (loss(np.ones(3)) - best.fun))
 
 
-def test_weights_count_as_copies_and_a_warm_start_changes_nothing(monkeypatch):
+def test_weights_count_as_copies():
     x, counts = bent(600), np.arange(600) % 4 + 1
     expected = fit(x.repeat(counts, axis=0)).power_transform().params
-    monkeypatch.setattr(power_transform, "_WARM_UP_ROWS", 100)
     assert_allclose(fit(x, weights=counts / 7).power_transform().params, expected, atol=1e-4)
 
 

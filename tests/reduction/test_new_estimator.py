@@ -7,19 +7,21 @@ from pandas.testing import assert_frame_equal
 
 import invreg
 from invreg.core.saving import saved
-from invreg.reduction.analysis.inference import Inference
 from invreg.reduction.common.forward_model import ForwardModel
+from invreg.reduction.inverse.reduction import InverseReduction
 
 
 @saved("test: least squares direction")
 class LeastSquaresDirection(ForwardModel):
     """Li and Duan's estimator: the slopes of a linear fit are a direction."""
 
-    title = "Least Squares Direction"
+    _title = "Least Squares Direction"
 
     def fit(self):
-        response = self.compressed.total_root()[:, -1:]
-        return invreg.ReductionResults(Inference.of_directions(self, self.whiten().solve(response)))
+        response = self._compressed.total_root()[:, -1:]
+        return invreg.ReductionResults(
+            InverseReduction.of_directions(self, self._whiten().solve(response))
+        )
 
 
 def slopes(data):

@@ -59,7 +59,7 @@ def test_a_groups_own_spread_adds_no_direction(model):
     pvalues = []
     for data in map(table, range(30)):
         res = fit(model, data.assign(c=data.c * (1 + 2 * data.g)))
-        pvalues.append([res.inference.robust_pvalue(d) for d in (0, 1)])
+        pvalues.append([res._fit.tests.pvalue(d) for d in (0, 1)])
     found, spurious = (np.array(pvalues) <= 0.05).sum(axis=0)
     assert (found, spurious <= 4) == (30, True)
     assert 0.3 < np.mean(pvalues, axis=0)[1] < 0.75
@@ -69,12 +69,12 @@ def test_a_groups_own_spread_adds_no_direction(model):
 def test_influence_is_the_derivative_of_the_fit_in_a_weight(model):
     data = table(1, 300).assign(c=lambda data: data.c * (1 + data.g))
     res = fit(model, data, n_slices=3)
-    reweighting = res.inference.reweighting("")
+    reweighting = res._fit.reweighting("")
     turns = reweighting.turns(reweighting.read(np.arange(4)), 1)[..., 0]
     for row, turn in enumerate(turns):
         weights = 1 + 1e-4 * (np.arange(300) == row)
         moved = res.model.refit(weights=weights).directions(1).to_numpy()[:, 0]
-        moved = np.linalg.solve(res.subspace.vectors, moved)
+        moved = np.linalg.solve(res._fit.subspace.vectors, moved)
         assert_allclose(moved[1:] / moved[0] * 300 / 1e-4, turn, rtol=1e-3, atol=1e-4)
     assert_allclose(reweighting.kernels(reweighting.total[None])[1][0].diagonal(), res.eigenvalues)
 

@@ -16,7 +16,6 @@ from scipy.special import expit
 
 import invreg
 from invreg import InverseRegression, SlicedInverseRegression
-from invreg.reduction.analysis.prediction import response_model
 from invreg.stats.smoothing import fit_spline
 
 
@@ -209,6 +208,6 @@ def test_a_smoother_holds_no_training_row(n, d, classes):
     y = x[:, 0] + e
     y = pd.qcut(y, 3, labels=list("abc")) if classes else y
     res = SlicedInverseRegression(y, x, n_slices=3).fit()
-    (fit,) = response_model(res.inference, d).fits.values()
-    rows = (res.inference.training_points(res.model.sample, d) - fit.mean) / fit.scale
+    (fit,) = res._fit.rule(d).fits.values()
+    rows = (res._fit.training_points(res.model.sample, d) - fit.mean) / fit.scale
     assert cdist(fit.smoother.centers, rows).min() > 1e-8

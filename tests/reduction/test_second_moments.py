@@ -90,7 +90,7 @@ def test_the_sliced_sandwich_equals_a_sum_over_pairs_of_rows():
     y, x, _ = bowl()
     res = SlicedAverageVariance(y, x, n_slices=3).fit()
     n, codes = len(y), np.asarray(invreg.slices(y, 3))
-    z = (x - x.mean(axis=0)) @ res.subspace.vectors @ res.inference.moments.ranked_axes()
+    z = (x - x.mean(axis=0)) @ res._fit.subspace.vectors @ res._fit.moments.ranked_axes()
     for d in range(4):
         u = z[:, d:]
         features = (u[:, :, None] * u[:, None] - np.eye(4 - d)).reshape(n, -1)

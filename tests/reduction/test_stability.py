@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose
 
 import invreg
 from invreg import InverseRegression, SlicedInverseRegression, subspace_distance
-from invreg.reduction.analysis import influence, reweighting
+from invreg.core import resampling
+from invreg.reduction.inverse import reweighting
 from tests.studies.scenarios import draw
 
 X = "a + b + c + e"
@@ -69,9 +70,9 @@ def test_influence_equals_real_refits(name, d):
 @pytest.mark.parametrize("name", MODELS)
 def test_first_order_influence_is_close_to_exact_and_the_largest_are_exact(name, d, monkeypatch):
     res = fit(name, simulate(10_000))
-    monkeypatch.setattr(influence, "_MOST_EXACT", 10_000)
+    monkeypatch.setattr(reweighting, "MOST_EXACT", 10_000)
     exact = res.get_influence(d).distance
-    monkeypatch.setattr(influence, "_MOST_EXACT", 100)
+    monkeypatch.setattr(reweighting, "MOST_EXACT", 100)
     quick = res.get_influence(d).distance
     errors = abs(quick / exact - 1)
     assert 1e-6 < errors.median() < 0.005
@@ -84,7 +85,7 @@ def test_a_resample_equals_a_refit_with_its_counts_as_weights(name, monkeypatch)
     data = simulate(600)
     counts = np.random.default_rng(1).multinomial(600, np.full(600, 1 / 600))
     monkeypatch.setattr(
-        reweighting, "bootstrap_counts", lambda _, size, n: np.tile(counts, (size, 1))
+        resampling, "bootstrap_counts", lambda _, size, n: np.tile(counts, (size, 1))
     )
     boot, cov = (
         fit(name, data).bootstrap(2, standardized=False, n_resamples=2),
@@ -104,8 +105,8 @@ def test_first_order_resamples_are_close_to_exact_ones(name, d, monkeypatch):
     res = fit(name, simulate(2000))
     exact, distance = res.bootstrap(d, n_resamples=40, rng=0), res.get_influence(d).distance
     monkeypatch.setattr(reweighting, "_MOST_SUMS", 0)
-    monkeypatch.setattr(influence, "_FEWEST_EXACT", 4)
-    monkeypatch.setattr(influence, "_EXACT_WORK", 0)
+    monkeypatch.setattr(reweighting, "_FEWEST_EXACT", 4)
+    monkeypatch.setattr(reweighting, "_EXACT_WORK", 0)
     linear = res.bootstrap(d, n_resamples=40, rng=0)
     errors = linear.resamples - exact.resamples
     assert 0 < np.median(abs(errors)) < 0.2 * np.median(exact.bse)
@@ -127,7 +128,7 @@ def test_many_predictors_take_little_memory_and_noise_still_looks_unstable():
 
 def test_a_ladle_that_would_not_fit_in_memory_is_refused():
     x = np.random.default_rng(0).normal(size=(2500, 250))
-    with pytest.raises(invreg.NotAvailable, match=r"ladle would hold 1\.3 GB"):
+    with pytest.raises(invreg.NotAvailable, match=r"would hold 1\.3 GB"):
         invreg.DirectionalRegression(x[:, 0], x, n_slices=5).fit().select_dimension("ladle")
 
 

@@ -81,7 +81,7 @@ def test_curves_are_those_of_the_plain_fit(table, structure, basis, options):
     res, plain = model.fit(structure), model.fit()
     for name in ["params", "bse", "fittedvalues", "resid", "rsquared", "fvalue", "df_resid"]:
         assert_allclose(getattr(res, name), getattr(plain, name), rtol=1e-9, atol=1e-12)
-    assert_allclose(res.subspace.scale, plain.subspace.scale)
+    assert_allclose(res._fit.subspace.scale, plain._fit.subspace.scale)
 
 
 @both

@@ -53,7 +53,7 @@ def test_one_cluster_is_no_evidence(wages):
 def test_a_straight_link_gives_the_test_of_least_squares(wages):
     y, X = np.log(wages.wage), wages[["education", "experience"]]
     X = X.assign(union=1 * (wages.union == "yes"))
-    inference = MultiIndexRegression(y, X).fit(1).inference
+    inference = MultiIndexRegression(y, X).fit(1)._fit
     estimate = inference.forward_estimate(0)
     state = State.of(estimate.fit, inference.forward.sample)
     plain, robust = (sm.OLS(y, sm.add_constant(X)).fit(cov_type=c) for c in ("nonrobust", "HC3"))

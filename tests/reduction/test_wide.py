@@ -76,5 +76,5 @@ def test_the_link_is_learned_from_rows_left_out_in_turn():
         others = np.arange(20) != row
         slopes = np.polyfit(data.y[others], x[others], 1, w=root[others])[0]
         expected.append(centred[row] @ (slopes / res.error_variances))
-    ratios = res.inference.training_points(res.model.sample, 1)[:, 0] / expected
+    ratios = res._fit.training_points(res.model.sample, 1)[:, 0] / expected
     assert_allclose(ratios, ratios[0])

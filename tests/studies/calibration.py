@@ -60,16 +60,16 @@ def fits(part, name, n, p, basis, runs):
 
 # The public methods test every d or every term. These do the same work for the one in question.
 def robust(res, d):
-    return res.inference.robust_pvalue(d)
+    return res._fit.tests.pvalue(d)
 
 
 def permutation(res, d, rng):
-    return res.inference.permutation_test(d, PERMUTATIONS, rng)[2]
+    return res._fit.permutation_test(d, PERMUTATIONS, rng)[2]
 
 
 def classical(res, d, method):
     weighted = res.model.sample.weighted
-    return np.nan if weighted else res.inference.test_dimension(method, d, 0, None)[2]
+    return np.nan if weighted else res.dimension_test(method)["pvalue"][d]
 
 
 def coordinate(res, names, method="robust"):

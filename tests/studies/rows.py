@@ -74,7 +74,7 @@ def dependence(runs):
                 )
                 last = strong.coordinate_test(f"x{x.shape[1]}", "robust").pvalue
                 tests = [(ignored, 0), (null, 0), (strong, 1), (weak, 0)]
-                *levels, power = (res.inference.robust_pvalue(d) for res, d in tests)
+                *levels, power = (res._fit.tests.pvalue(d) for res, d in tests)
                 pvalues.append([*levels, last, power])
             yield design, name, *rejections(pvalues)
 
@@ -129,7 +129,7 @@ def others(runs):
                 limits = trend.bootstrap(1, n_resamples=199, rng=rng).conf_int().iloc[-1]
                 errors.append(
                     [
-                        null.inference.test_dimension("permutation", 0, 199, rng)[2] <= 0.05,
+                        null._fit.permutation_test(0, 199, rng)[2] <= 0.05,
                         trend.select_dimension("ladle", n_resamples=50, rng=rng) != 1,
                         null.model.fit("diagonal").dimension > 0,
                         separate.rank > 0,
@@ -156,7 +156,7 @@ def groups(runs):
                     for k in (0, 0.5, 1.5)
                 )
                 tests = [(null, 0), (strong, 1), (weak, 0)]
-                *levels, power = (res.inference.robust_pvalue(d) for res, d in tests)
+                *levels, power = (res._fit.tests.pvalue(d) for res, d in tests)
                 pvalues.append([*levels, strong.coordinate_test("x4", "robust").pvalue, power])
             yield name, n, " : ".join(map(str, spreads)), *rejections(pvalues)
 
@@ -199,30 +199,6 @@ def resistance(runs):
             yield name, label, *(f"{ratio:.2f}" for ratio in ratios)
 
 
-def is_taken_over(res):
-    return any("taken over" in note for note in res.inference.test_notes())
-
-
-def takeover(runs):
-    """The note on planted samples, and on real tables with each column in turn as the response."""
-    notes = {"real tables": [], "clean": [], "gross, harmless": [], "gross, spoilt": []}
-    for name in ("inverse", "SIR"):
-        for table in [*planted.TABLES, *planted.HELD_OUT_TABLES]:
-            values = planted.predictors(table)
-            for j in (j for j, column in enumerate(values.T) if len(np.unique(column)) > 10):
-                res = MODELS[name](values[:, j], np.delete(values, j, axis=1)).fit()
-                notes["real tables"].append(is_taken_over(res))
-        for models, distance in _contaminated(name, runs // 8):
-            clean, *others = (model.fit() for model in models)
-            notes["clean"].append(is_taken_over(clean))
-            for res in others:
-                spoilt = distance(res) > max(2 * distance(clean), 0.4)
-                notes["gross, spoilt" if spoilt else "gross, harmless"].append(is_taken_over(res))
-    yield "rows", "fits", "with the note, %"
-    for label, found in notes.items():
-        yield label, len(found), *percent(found)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", invreg.CollinearityWarning)
-    main([dependence, forward, curve, others, groups, resistance, takeover], __doc__, 1000)
+    main([dependence, forward, curve, others, groups, resistance], __doc__, 1000)

@@ -82,7 +82,7 @@ def rejections(method, predictors, response, d, n, p, runs, seed=0):
     for run in range(runs):
         y, x, weights = draw(predictors, response, n, p, rng)
         res = METHODS[method](y, x, weights=weights).fit()
-        pvalues[run, 0] = res.inference.robust_pvalue(d)  # dimension_test() would test every d
+        pvalues[run, 0] = res._fit.tests.pvalue(d)  # dimension_test() would test every d
         if weights is None:
             pvalues[run, 1] = res.dimension_test("chi2")["pvalue"][d]
     return 100 * np.where(np.isnan(pvalues), np.nan, pvalues <= 0.05).mean(axis=0)
@@ -115,7 +115,7 @@ def other_tests(runs, n=100, p=10):
             for _ in range(runs):
                 y, x, weights = draw(predictors, response, n, p, rng)
                 res = method(y, x, weights=weights).fit()
-                permuted = res.inference.permutation_test(d, 39, rng)[2]
+                permuted = res._fit.permutation_test(d, 39, rng)[2]
                 pvalues.append([res.coordinate_test(f"x{p}", "robust").pvalue, permuted])
             cells.append("{:.1f}, {:.1f}".format(*100 * np.less_equal(pvalues, 0.05).mean(axis=0)))
         print(f"| {predictors} | {response} | {' | '.join(cells)} |", flush=True)

@@ -28,7 +28,7 @@ def rejections(scenario, degrees, n, p, runs):
         sample = draw(scenario, n, p, rng)
         basis = sample.y[:, None] ** [1, 2, 3]
         res = SeparateInverseRegression(sample.x, basis, columns, weights=sample.weights).fit()
-        count += res.inference.robust_pvalue(min(sample.dimension, 1)) <= 0.05
+        count += res._fit.tests.pvalue(min(sample.dimension, 1)) <= 0.05
     return 100 * count / runs
 
 

@@ -41,7 +41,7 @@ def levels(runs):
             data = table.assign(**dict(zip("uvw", columns, strict=True)))
             model = invreg.MultiIndexRegression.from_formula
             res = model(f"{formula} + u + v + w", data, cluster=cluster).fit()
-            estimate, p = res.inference.forward_estimate(res.dimension), len(res.params)
+            estimate, p = res._fit.forward_estimate(res.dimension), len(res.params)
             wald = [estimate.wald([j])[2] for j in range(p - 3, p)]
             pvalues += zip(wald, res.drop1().pvalue[-3:], strict=True)
         yield name, len(table), *rejections(pvalues)

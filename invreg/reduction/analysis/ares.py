@@ -1,28 +1,60 @@
 """The ARES path along the first direction, which joins Bura's method to Seo's."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from invreg.ares.path import check_lambdas
 from invreg.partial_linear import AresPath, path_along
-from invreg.reduction.analysis.inference import Inference
+from invreg.reduction.analysis.reduction import Results
 from invreg.reduction.common.subspace import direction_labels, project, unit_length
+from invreg.sample.reading import caller_names
 from invreg.tables.errors import listing
 
 _PURPOSE = "ares_path"
 
 
 def ares_path(
-    inference: Inference, lambdas: Any, added: Any, partition: Any, caller: Mapping[str, Any]
+    self: Results, lambdas: Any = None, added: Any = None, *, partition: Any = None
 ) -> AresPath:
+    """Follow the response's curve along the first direction as left-out terms enter.
+
+    The first reduced predictor plays z in `PartialLinearAV`, and the direction stays fixed. A
+    curve that changes shape shows that the reduction was standing in for the added terms.
+
+    The direction came from these same rows, so the path has no p-values, and its intervals,
+    which take the direction as known, are too narrow. Nor is it a check for a second
+    direction: that is uncorrelated with the first, and leaves the curve still.
+
+    Parameters
+    ----------
+    lambdas : sequence of float, optional
+        Values from 0, without the terms, to 1, with them. The default is 0, 0.01, ..., 1.
+    added : str or array_like
+        Any right-hand side of terms that are not among the predictors, or their columns.
+    partition : int, sequence or dict, optional
+        How to cut the reduced predictor, as for `PartialLinearAV`. By default the number of
+        subsets is chosen by generalised cross-validation.
+
+    Returns
+    -------
+    AresPath
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.InverseRegression.from_formula("L + W ~ poly(M, 2)", shells).fit()
+    >>> res.ares_path([0, 0.5, 1], added="S", partition=6).levels.shape
+    (3, 6)
+    """
+    fit, caller = self._fit, caller_names()
     lambdas = check_lambdas(lambdas)
     if added is None:
         raise ValueError(
             "ares_path needs terms to add. Name some that the reduction left out, as in added='w'."
         )
-    sample = inference.model.with_response(_PURPOSE).local(_PURPOSE)
+    sample = fit.model._with_response(_PURPOSE).local(_PURPOSE)
     response = sample.sides["response"]
     if len(response.names) != 1 or not response.terms[0].numeric:
         raise ValueError(
@@ -32,7 +64,7 @@ def ares_path(
         )
     if isinstance(partition, str):
         raise TypeError("partition takes a number of subsets or cut points, not text.")
-    reduced = project(sample, inference.subspace, unit_length(inference.vectors(1)))
+    reduced = project(sample, fit.subspace, unit_length(fit.vectors(1)))
     z = pd.Series(reduced[:, 0], name=direction_labels(1)[0])
     predictors, groups = sample.sides["predictors"].terms, sample.sides.get("groups")
     return path_along(sample, z, predictors, groups, lambdas, added, partition, caller)

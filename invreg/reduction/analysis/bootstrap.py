@@ -1,7 +1,6 @@
 """Bootstrap standard errors and intervals for the directions, and the subspace's stability."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,13 +8,13 @@ from scipy.special import ndtri, stdtrit
 
 from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array, read_only
-from invreg.core.resampling import Seed, check_resolution
+from invreg.core.limits import check_cells
+from invreg.core.resampling import Seed, as_generator, check_count, check_resolution
 from invreg.core.wording import plural
-from invreg.reduction.analysis.inference import Inference
-from invreg.reduction.analysis.refits import Refits
+from invreg.reduction.analysis.reduction import Results
+from invreg.reduction.analysis.refits import line_up, refitting
 from invreg.reduction.analysis.report import MOST_PREDICTORS
 from invreg.reduction.common.subspace import Subspace, direction_labels
-from invreg.stats.subspaces import align, largest_sine
 from invreg.summary import Summary, coefficient_panel, number
 
 _CERTAIN_ERRORS = 5
@@ -216,35 +215,74 @@ def _sum_of_others(values: Array) -> Array:
     return sums
 
 
-def bootstrap_directions(
-    inference: Inference, d: int | None, standardized: bool, n_resamples: int, rng: Seed
+def bootstrap(
+    self: Results,
+    d: int | None = None,
+    *,
+    standardized: bool = True,
+    n_resamples: int = 999,
+    rng: Seed = None,
 ) -> BootstrapResults:
-    model, reweighting = inference.model, inference.reweighting("The bootstrap")
-    d = inference.check_proper(d, "the bootstrap")
+    """Resample the rows, for the directions' standard errors and the subspace's stability.
+
+    Each resample's directions are turned within their own span to lie nearest the estimate,
+    so that a change of sign or a rotation does not count as error. Slices and knots stay
+    where the fit put them.
+
+    Parameters
+    ----------
+    d : int, optional
+        How many directions. The default is `dimension`.
+    standardized : bool, default True
+        Give the coefficients of predictors scaled to unit variance, as `directions` can. The
+        sample's standard deviations serve as fixed units. In raw units, one predictor's
+        small scale can swamp every other's interval.
+    n_resamples : int, default 999
+        The number of resamples.
+    rng : int or numpy.random.Generator, optional
+        The source of randomness. The same seed gives the same result.
+
+    Returns
+    -------
+    BootstrapResults
+        With `bse`, `conf_int`, `stability` and `summary`.
+
+    References
+    ----------
+    Ye, Z. and Weiss, R. E. (2003). Using the bootstrap to select one of a new class of
+    dimension reduction methods. *Journal of the American Statistical Association* 98, 968-979.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+    >>> boot = res.bootstrap(d=1, rng=0)
+    >>> boot.bse.shape, boot.stability > 0.95
+    ((3, 1), True)
+    """
+    fit, generator = self._fit, as_generator(rng)
+    if "bootstrap" in fit.lacks:
+        raise fit.unavailable("The bootstrap")
+    d, subspace = fit.check_proper(d, "the bootstrap"), fit.subspace
+    check_count(n_resamples)
+    check_cells(n_resamples * len(subspace.scale) * d, "So many resamples", "Lower n_resamples.")
     if n_resamples == 1:
         raise ValueError("One resample gives no standard error. Use n_resamples=999, say.")
-    linear = False
-    if (own := inference.resample(d, n_resamples, rng)) is not None:
-        vectors, distances = own
-    elif reweighting is None:
-        vectors, distances = Refits(inference, d, "The bootstrap").bootstrap(n_resamples, rng)
-    else:
-        estimate = np.eye(reweighting.p, d)
-        keep, linear = partial(align, estimate), reweighting.is_large
-        aligned = reweighting.bootstrap(d, n_resamples, rng, keep=keep, linear=linear)
-        vectors, distances = inference.subspace.vectors @ aligned, largest_sine(estimate, aligned)
-    scale = inference.subspace.scale[:, None] if standardized else 1
-    subspace = replace(inference.subspace, vectors=inference.vectors(d) * scale)
+    resampler = fit.resampler(d, generator) or refitting(fit, d)
+    vectors, distances = line_up(fit, resampler.run(n_resamples, generator))
+    scale = subspace.scale[:, None] if standardized else 1
+    subspace = replace(subspace, vectors=fit.vectors(d) * scale)
     if standardized:
         subspace = replace(subspace, scale=np.ones(len(subspace.scale)))
     return BootstrapResults(
-        model.title,
-        model.predictor_names,
-        inference.nobs,
+        fit.model._title,
+        fit.model.predictor_names,
+        fit.nobs,
         subspace,
         vectors * scale,
         standardized,
         read_only(distances),
-        model.sample.n_clusters,
-        linear,
+        fit.sample.n_clusters,
+        resampler.first_order,
     )

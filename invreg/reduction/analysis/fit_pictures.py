@@ -1,7 +1,6 @@
 """What the pictures of the fit show: the response along the directions, and what is left of it."""
 
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,9 +20,8 @@ from invreg.graphics.scatters import (
     Scatter,
     SurvivalCurves,
 )
-from invreg.reduction.analysis.bootstrap import bootstrap_directions
+from invreg.reduction.analysis.bootstrap import bootstrap
 from invreg.reduction.analysis.fitted_curves import FittedCurves, as_probability
-from invreg.reduction.analysis.inference import Inference
 from invreg.reduction.analysis.pictures import (
     drawn_rows,
     leading_predictors,
@@ -31,7 +29,7 @@ from invreg.reduction.analysis.pictures import (
     rows_shown,
     smooth,
 )
-from invreg.reduction.analysis.prediction import response_model
+from invreg.reduction.analysis.reduction import Reduction, Results
 from invreg.reduction.common.subspace import direction_labels, project, unit_length
 from invreg.sample.aligning import on_sample
 from invreg.sample.local import LocalSample
@@ -49,17 +47,58 @@ _MOST_BOOTSTRAPPED = 100
 """Past this many predictors, the bootstrap is run for a picture only on request."""
 
 
-def plot_response(
-    inference: Inference, d: int | None, response: str | None, hue: Any, ax: Any, fig: Any
+def plot(
+    self: Results,
+    d: int | None = None,
+    *,
+    response: str | None = None,
+    hue: Any = None,
+    ax: Any = None,
+    fig: Any = None,
 ) -> "Figure":
+    """Plot the response against the reduced predictors, with its fitted mean.
+
+    A numeric response gets a panel for each direction, with the mean along it and a pointwise
+    95% band. Each later panel shows what the earlier curves leave. Classes get their
+    probability curves. A censored time gets its median, and Kaplan-Meier curves for the thirds
+    of the first direction. With two directions, the contours of the fitted surface are drawn
+    over the points. With `groups`, each has its own curve.
+
+    Parameters
+    ----------
+    d : int, optional
+        How many directions. The default is `dimension`, but from 1 to 3, or with `ax` as
+        many as fit in one panel.
+    response : str, optional
+        Which of several responses. The default is the first.
+    hue : str or array_like, optional
+        A column of the data, or a value for each row, by which to colour the points.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw a single panel.
+    fig : matplotlib.figure.Figure, optional
+        Where to draw any number of panels. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+    >>> res.plot(hue="L").axes[0].get_ylabel()
+    'M'
+    """
     from invreg.graphics.figures.reduction import draw_panels
 
-    sample = drawn_rows(inference.model, "plot")
-    d = _count(inference, d, "plot", _MOST_DIRECTIONS if ax is None else 2)
-    y, axes = response_of(sample, response), _reduced(inference, sample, d)
-    shown, curves = rows_shown(inference.model, sample), FittedCurves(inference.model, sample)
+    fit = self._fit
+    sample = drawn_rows(fit.model, "plot")
+    d = _count(fit, d, "plot", _MOST_DIRECTIONS if ax is None else 2)
+    y, axes = response_of(sample, response), _reduced(fit, sample, d)
+    shown, curves = rows_shown(fit.model, sample), FittedCurves(sample)
     colour = curves.groups if hue is None else _hue(sample, hue)
-    if inference.dimension == 0:
+    if fit.dimension == 0:
         curves.notes.append("The test finds no direction, so this one may be noise.")
     panels: list[Scatter | SurvivalCurves] = []
     if d == 1 or (y.levels is None and (ax is None or d > 2)):
@@ -102,19 +141,43 @@ def _survival_by_thirds(
     return SurvivalCurves(time.name, "Third of dir1", curves)
 
 
-def plot_residuals(inference: Inference, d: int | None, response: str | None, fig: Any) -> "Figure":
+def plot_residuals(
+    self: Results, d: int | None = None, *, response: str | None = None, fig: Any = None
+) -> "Figure":
+    """Plot what `predict_response` leaves of the response.
+
+    A numeric response gets its residuals against the fitted values, their size along the
+    directions, and their normal quantiles. Classes get their observed share against their
+    fitted probability.
+
+    Parameters
+    ----------
+    d : int, optional
+        As for `predict_response`.
+    response, fig
+        As for `plot`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
+    >>> [ax.get_xlabel() for ax in res.plot_residuals(1).axes]
+    ['Fitted M', 'dir1 (mostly W)', 'Normal quantile']
+    """
     from invreg.graphics.figures.reduction import draw_panels
 
-    sample = drawn_rows(inference.model, "plot_residuals")
+    fit = self._fit
+    sample = drawn_rows(fit.model, "plot_residuals")
     y, weights = response_of(sample, response), sample.weights
-    shown = rows_shown(inference.model, sample)
+    shown = rows_shown(fit.model, sample)
     if shown.censored is not None:
-        return _plot_martingale_residuals(inference, sample, d, shown, fig)
-    fitted = inference.fitted_means(sample, d)
-    if fitted is None:
-        used = _count(inference, inference.rank or None if d is None else d, "plot_residuals", 1)
-        reduce = partial(project, subspace=inference.subspace, vectors=inference.vectors(used))
-        fitted = response_model(inference, used).predict(sample, reduce, y.levels is not None)
+        return _plot_martingale_residuals(fit, sample, d, shown, fig)
+    fitted = fit.fitted_means(sample, d)
     if y.levels is not None:
         classes = range(len(y.levels) == 2, len(y.levels))
         panels = [_calibration(y, fitted[:, at], at, weights) for at in classes]
@@ -127,7 +190,7 @@ def plot_residuals(inference: Inference, d: int | None, response: str | None, fi
     e = Coordinate("Residual", y.values - fitted)
     size = Coordinate("√|residual|", np.sqrt(np.abs(e.values)))
     pairs = [(Coordinate(f"Fitted {y.name}", fitted), e)]
-    pairs += [(x, size) for x in _reduced(inference, sample, _count(inference, d, "plot", 2))]
+    pairs += [(x, size) for x in _reduced(fit, sample, _count(fit, d, "plot", 2))]
     panels = [Scatter(x, v, curve=smooth(x.values, v.values, weights)) for x, v in pairs]
     panels[0] = replace(panels[0], line=(0, 0))
     return draw_panels([*panels, _normal_quantiles(e, weights)], shown, "", None, fig)
@@ -144,17 +207,17 @@ def _normal_quantiles(e: Coordinate, weights: Array | None) -> Scatter:
 
 
 def _plot_martingale_residuals(
-    inference: Inference, sample: LocalSample, d: int | None, shown: RowsShown, fig: Any
+    fit: Reduction, sample: LocalSample, d: int | None, shown: RowsShown, fig: Any
 ) -> "Figure":
     """Plot events less cumulative hazards, against the indices and the leading predictors."""
     from invreg.graphics.figures.reduction import draw_panels
 
-    axes = _reduced(inference, sample, _count(inference, d, "plot_residuals", 2))
-    fit, rows = FittedCurves(inference.model, sample).fit(response_of(sample, None), axes)
-    e = Coordinate("Martingale residual", fit.resid.to_numpy())
+    axes = _reduced(fit, sample, _count(fit, d, "plot_residuals", 2))
+    rule, some, rows = FittedCurves(sample).fit(response_of(sample, None), axes)
+    e = Coordinate("Martingale residual", rule.residuals(some))
     weights = None if sample.weights is None else sample.weights[rows]
     panels = []
-    for x in (x.take(rows) for x in axes + leading_predictors(inference, sample, 4 - len(axes))):
+    for x in (x.take(rows) for x in axes + leading_predictors(fit, sample, 4 - len(axes))):
         if x.levels is None:
             panels.append(Scatter(x, e, curve=smooth(x.values, e.values, weights), line=(0, 0)))
         else:
@@ -177,30 +240,54 @@ def _calibration(y: Coordinate, probability: Array, at: int, weights: Array | No
 
 
 def plot_directions(
-    inference: Inference,
-    d: int | None,
-    alpha: float,
-    n_resamples: int | None,
-    rng: Seed,
-    ax: Any,
-    fig: Any,
+    self: Results,
+    d: int | None = None,
+    *,
+    alpha: float = 0.05,
+    n_resamples: int | None = None,
+    rng: Seed = 0,
+    ax: Any = None,
+    fig: Any = None,
 ) -> "Figure":
+    """Plot the standardised coefficients of the directions, with their intervals.
+
+    A factor's levels stand together. Over 60 predictors, such as a spectrum, make a line.
+
+    Parameters
+    ----------
+    d, ax, fig
+        As for `plot`.
+    alpha : float, default 0.05
+        One minus the confidence level.
+    n_resamples, rng
+        For the `bootstrap`, which gives the intervals unless the estimator has its own. By
+        default it takes 999 resamples, and is left out for over 100 predictors.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
+    >>> [label.get_text() for label in res.plot_directions(1).axes[0].get_yticklabels()]
+    ['L', 'W', 'S']
+    """
     from invreg.graphics.figures.directions import draw_directions
 
     check_alpha(alpha)
-    d = _count(inference, d, "plot_directions", _MOST_DIRECTIONS if ax is None else 1)
-    subspace, side, level = (
-        inference.subspace,
-        inference.model.sample.sides["predictors"],
-        1 - alpha,
-    )
-    figures, note = inference.coefficient_intervals(d, alpha), f"{100 * level:g}% intervals."
+    fit = self._fit
+    d = _count(fit, d, "plot_directions", _MOST_DIRECTIONS if ax is None else 1)
+    subspace, side, level = fit.subspace, fit.sample.sides["predictors"], 1 - alpha
+    figures, note = fit.coefficient_intervals(d, alpha), f"{100 * level:g}% intervals."
     if figures is None:
-        figures = unit_length(inference.vectors(d) * subspace.scale[:, None])[None]
+        figures = unit_length(fit.vectors(d) * subspace.scale[:, None])[None]
         note = "Pass n_resamples= for bootstrap intervals."
         if n_resamples is not None or len(subspace.kept) <= _MOST_BOOTSTRAPPED:
             try:
-                boot = bootstrap_directions(inference, d, True, n_resamples or 999, rng)
+                boot = bootstrap(self, d, n_resamples=n_resamples or 999, rng=rng)
             except ValueError as error:
                 if n_resamples is not None:
                     raise
@@ -234,15 +321,15 @@ def _reference_levels(side: Side) -> list[str]:
     ]
 
 
-def _count(inference: Inference, d: int | None, purpose: str, most: int) -> int:
+def _count(fit: Reduction, d: int | None, purpose: str, most: int) -> int:
     """Check a number of directions. The default is `dimension`, but from 1 to `most`."""
-    return inference.check_d(min(max(inference.dimension, 1), most) if d is None else d, purpose)
+    return fit.check_d(min(max(fit.dimension, 1), most) if d is None else d, purpose)
 
 
-def _reduced(inference: Inference, sample: LocalSample, d: int) -> list[Coordinate]:
+def _reduced(fit: Reduction, sample: LocalSample, d: int) -> list[Coordinate]:
     """The reduced predictors of `transform`, each named with the terms that lead it."""
-    vectors, terms = unit_length(inference.vectors(d)), sample.sides["predictors"].terms
-    subspace, labels = inference.subspace, []
+    vectors, terms = unit_length(fit.vectors(d)), sample.sides["predictors"].terms
+    subspace, labels = fit.subspace, []
     variances = (vectors * subspace.scale[:, None])[[term.columns.start for term in terms]] ** 2
     for at, term in enumerate(terms):
         if len(term.columns) > 1:  # Its columns' own coefficients depend on the reference level.

@@ -2,18 +2,19 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from patsy.builtins import C
 
 from invreg.core.arrays import Array
+from invreg.core.columns import Columns
 from invreg.core.row_sample import sample_positions
+from invreg.core.rows import LocalRows
 from invreg.core.wording import first_sentence
 from invreg.graphics.scatters import Coordinate, Curve, Scatter, Surface
 from invreg.reduction.analysis.pictures import groups_of, level_quartiles
-from invreg.reduction.common.model import ReductionModel
+from invreg.reduction.forward.rule import Rule, fit_mean
 from invreg.sample.local import LocalSample
 from invreg.sample.reading import with_arrays
 
@@ -29,13 +30,13 @@ class FittedCurves:
     `notes` gathers what the picture's caption should say of them.
     """
 
-    def __init__(self, model: ReductionModel, sample: LocalSample) -> None:
-        self.model, self.sample, self.groups = model, sample, groups_of(sample)
+    def __init__(self, sample: LocalSample) -> None:
+        self.sample, self.groups = sample, groups_of(sample)
         self.survival = sample.response.kind == "survival"
         self.notes: list[str] = []
 
-    def fit(self, y: Coordinate, axes: list[Coordinate]) -> tuple[Any, Array]:
-        """Return the forward results, and the positions of their rows."""
+    def fit(self, y: Coordinate, axes: list[Coordinate]) -> tuple[Rule, LocalSample, Array]:
+        """Return the fit, its rows, and their positions."""
         arrays = {"predictors": pd.DataFrame(np.column_stack([x.values for x in axes]))}
         if not self.survival:
             arrays["response"] = y.values if y.levels is None else C(y.values.astype(int))
@@ -45,21 +46,22 @@ class FittedCurves:
         rows = sample_positions(*(x.values for x in axes), y.values, limit=_FITTED_ROWS)
         with warnings.catch_warnings(action="ignore"):
             some = sample.resampled(rows, None, "plot")
-            return ReductionModel.refiner(self.model, some, len(axes)), rows
+            return fit_mean(some), some, rows
 
     def along(self, x: Coordinate, y: Coordinate, colour: Coordinate | None) -> Scatter:
         """Return the points with a curve and its band, for each group or class."""
         groups, n_classes = self.groups, len(y.levels or ())
         try:
-            fit, rows = self.fit(y, [x])
+            rule, _, rows = self.fit(y, [x])
         except ValueError as error:
             self.notes.append(f"No curve is drawn. {first_sentence(error)}")
             bars = level_quartiles(x, y, self.sample.counts)
             return Scatter(x, y, colour or (y if n_classes else None), quartiles=bars)
         grid, strata = _grid(x.values[rows], None if groups is None else groups.values[rows])
-        frame = fit.get_prediction(_table(fit, grid, strata)).summary_frame()
-        centre = "median" if self.survival else "mean"
-        fitted, *limits = (frame[centre + end].to_numpy() for end in ("", "_ci_lower", "_ci_upper"))
+        codes = None if groups is None else np.unique(strata, return_inverse=True)[1]
+        figures = rule.intervals(LocalRows(Columns.of(grid), strata=codes), 0.05)
+        figures = figures.reshape(len(grid), len(rule.columns), -1).swapaxes(0, 1)
+        fitted, _, *limits = figures[:4] if n_classes > 2 else figures[:4, :, 0]
         self.notes += ["The curve is the median."] * self.survival
         self.notes.append("Bands are pointwise 95% intervals, with the directions taken as known.")
         curve = Curve(grid, fitted, strata, band=np.stack(limits, axis=-1))
@@ -90,7 +92,7 @@ class FittedCurves:
         from scipy.spatial import KDTree
 
         try:
-            fit, rows = self.fit(y, axes)
+            rule, _, rows = self.fit(y, axes)
         except ValueError as error:
             self.notes.append(f"No contours are drawn. {first_sentence(error)}")
             return None
@@ -103,7 +105,7 @@ class FittedCurves:
         points = np.column_stack([x.values[rows] for x in axes])
         steps = np.linspace(points.min(axis=0), points.max(axis=0), _GRID).T
         grid, scale = np.stack(np.meshgrid(*steps), axis=-1).reshape(-1, 2), points.std(axis=0)
-        heights = np.array(fit.predict(_table(fit, *grid.T)))
+        heights = rule.mean(LocalRows(Columns.of(grid)))
         # Factors put the rows on a few points, and the surface then spans the gaps between them.
         tree = KDTree(np.unique((points / scale).round(9), axis=0))
         reach = max(_REACH, 2 * np.median(tree.query(tree.data, k=[2])[0]))
@@ -113,13 +115,6 @@ class FittedCurves:
         if np.isnan(heights).all():
             return None
         return Surface(steps[0], steps[1], heights.reshape(_GRID, _GRID, *heights.shape[1:]))
-
-
-def _table(fit: Any, *columns: Array) -> pd.DataFrame:
-    """Name new values of the indices, and then of any groups, as the fit does."""
-    sides = fit.model.sample.sides
-    names = [v for side in ("predictors", "groups") if side in sides for v in sides[side].variables]
-    return pd.DataFrame(dict(zip(names, columns, strict=False)))
 
 
 def _grid(x: Array, strata: Array | None) -> tuple[Array, Array]:

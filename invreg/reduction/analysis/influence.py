@@ -1,7 +1,6 @@
 """How far leaving out each row moves the subspace."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,21 +8,18 @@ import pandas as pd
 
 from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
-from invreg.core.rows import Block
-from invreg.reduction.analysis.inference import Inference
-from invreg.reduction.analysis.predictor_rows import read_predictors
-from invreg.reduction.analysis.refits import Refits
-from invreg.reduction.analysis.reweighting import Reweighting
+from invreg.core.moments import compress
+from invreg.reduction.analysis.reduction import Reduction, Results
+from invreg.reduction.analysis.refits import distance_without
 from invreg.reduction.common.model import ReductionModel
-from invreg.stats.leverage import one_minus_leverage
-from invreg.stats.subspaces import largest_sine, largest_singular_value
+from invreg.reduction.common.variables import predictor_rows
+from invreg.stats.leverage import Leverage
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FEWEST_EXACT, _MOST_EXACT = 8, 5000
-_MOST_REFITS = 20
-_EXACT_WORK = 2 * 10**8
+MOST_EXACT = 5000
+"""The most rows without each of which a fit is solved again."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,78 +102,56 @@ class Influence:
         )
 
 
-def leave_one_out(inference: Inference, d: int | None) -> Influence:
-    reweighting = inference.reweighting("Influence")
-    refits = Refits(inference, inference.check_proper(d, "influence"), "Influence")
-    if reweighting is None:
-        own = inference.row_distances(refits.d)
-        distance, leverage = _refitted(refits) if own is None else own, _leverages(inference.model)
-    else:
-        distance, leverage = _downdated(reweighting, refits)
-    return Influence(refits.d, refits.sample.index, distance, np.minimum(leverage, 1))
+def get_influence(self: Results, d: int | None = None) -> Influence:
+    """Measure how far leaving out each row would move the subspace.
 
+    Where an estimator is a function of sums over the rows, those are downdated, and slices and
+    knots stay where the fit put them. Any other is refitted without each row.
 
-def _refitted(refits: Refits) -> Array:
-    nobs = len(refits.sample.index)
-    if nobs > _MOST_EXACT:
-        raise NotAvailable(
-            f"Influence refits this model without each row, and {nobs:,} rows are over the limit "
-            f"of {_MOST_EXACT:,}. Use model.refit(rows=...) to leave out those that you doubt."
-        )
-    return np.array([refits.without(row) for row in range(nobs)])
+    Parameters
+    ----------
+    d : int, optional
+        How many directions span the subspace. The default is `dimension`.
 
+    Returns
+    -------
+    Influence
+        With `distance`, `leverage`, `summary_frame` and `plot`.
 
-def _leverages(model: ReductionModel) -> Array:
-    """h = w (1 / the stratum's weight + |z|² / n), for whitened predictors z."""
-    if model.is_wide:
-        return np.ones(len(model.sample.local("Influence").index))
-    rows, predictors = read_predictors(model, "Influence")
-    local = rows.local("Influence")
-    block = local.read(np.arange(local.nrows), predictors.origin)
-    strata = np.zeros(local.nrows, int) if block.strata is None else block.strata
-    z = (block.values - predictors.group_means[strata]) @ predictors.whitener
-    totals = np.bincount(strata, block.case_weights)[strata]
-    return np.asarray(block.each_weight * (1 / totals + (z * z).sum(axis=1) / rows.nobs))
+    References
+    ----------
+    Cook, R. D. (1977). Detection of influential observation in linear regression.
+    *Technometrics* 19, 15-18.
 
-
-def _downdated(reweighting: Reweighting, refits: Refits) -> tuple[Array, Array]:
-    """Downdate exactly for as many rows as is cheap, and for the rest to first order.
-
-    The exact ones are those with the largest first-order distances and leverages.
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> shells.loc[17, "W"] *= 10
+    >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+    >>> int(res.get_influence(d=1).distance.idxmax())
+    17
     """
-    rows, p, d = reweighting.rows.local("Influence"), reweighting.p, refits.d
-    first_order = partial(_first_order, reweighting=reweighting, d=d)
-    distance, leverage, either = rows.stack(first_order, reweighting.origin).T.copy()
-    cells = reweighting.shape[0] * reweighting.shape[1]
-    count = int(np.clip(_EXACT_WORK // (cells * p), _FEWEST_EXACT, _MOST_EXACT))
-    chosen = np.arange(rows.nrows)
-    if count < rows.nrows:
-        chosen = np.union1d(_largest(distance, count), _largest(either, count // 4))
-    for some in np.array_split(chosen, min(len(chosen), 1 + len(chosen) * cells // 2**19)):
-        moved = reweighting.directions(reweighting.without(reweighting.read(some)), d)
-        distance[some] = _distance(moved)
-    wild = either > 1 - 1e-7
-    if rows.cells is not None:  # A row that is alone in its group is fitted exactly, but is tame.
-        wild &= np.bincount(rows.cells, rows.counts)[rows.cells] > 1
-    for row in np.flatnonzero(wild)[:_MOST_REFITS].tolist():
-        # So far out that the sums keep no digits of the others' variation.
-        if not np.isnan(refitted := refits.without(row)):
-            distance[row] = refitted
-    return distance, leverage
+    fit = self._fit
+    if "get_influence" in fit.lacks:
+        raise fit.unavailable("Influence")
+    d, sample = fit.check_proper(d, "influence"), fit.sample.local("Influence")
+    distance, leverage = fit.influence(d) or (_refitted(fit, d), leverages(fit.model))
+    return Influence(d, sample.index, distance, np.minimum(leverage, 1))
 
 
-def _first_order(block: Block, reweighting: Reweighting, d: int) -> Array:
-    block = reweighting.variates(block)
-    leverage = reweighting.leverage(block)
-    tangent = largest_singular_value(reweighting.turns(block, d))
-    tangent *= block.each_weight / reweighting.rows.nobs / one_minus_leverage(leverage)
-    either = np.maximum(leverage, reweighting.response_leverage(block))
-    return np.column_stack([tangent / np.hypot(1, tangent), leverage, either])
+def _refitted(fit: Reduction, d: int) -> Array:
+    if (nrows := fit.sample.nrows) > MOST_EXACT:
+        raise NotAvailable(
+            f"Influence refits this model without each row, and {nrows:,} rows are over the limit "
+            f"of {MOST_EXACT:,}. Use model.refit(rows=...) to leave out those that you doubt."
+        )
+    return np.array([distance_without(fit, d, row) for row in range(nrows)])
 
 
-def _largest(values: Array, count: int) -> Array:
-    return np.argpartition(values, -count)[-count:]
-
-
-def _distance(moved: Array) -> Array:
-    return largest_sine(np.eye(*moved.shape[-2:]), np.linalg.qr(moved)[0])
+def leverages(model: ReductionModel) -> Array:
+    """Each row's leverage among the predictors, within its group."""
+    if model._is_wide:
+        return np.ones(model.sample.nrows)
+    rows = predictor_rows(model.sample.local("Influence"))
+    return rows.stack(Leverage.of(compress(rows)))

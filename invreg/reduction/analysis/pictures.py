@@ -13,12 +13,11 @@ from invreg.core.rows import LocalRows
 from invreg.core.tally import quantiles, sort
 from invreg.formula.design import Term
 from invreg.graphics.scatters import Coordinate, Curve, RowsShown, Scatter
-from invreg.reduction.analysis.inference import Inference
 from invreg.reduction.analysis.linearity import Linearity
-from invreg.reduction.analysis.predictor_rows import predictor_rows
+from invreg.reduction.analysis.reduction import Reduction, Results
 from invreg.reduction.common.curves import fitted_at
 from invreg.reduction.common.model import ReductionModel
-from invreg.reduction.common.variables import group_codes, named_columns
+from invreg.reduction.common.variables import group_codes, named_columns, predictor_rows
 from invreg.sample.local import LocalSample
 from invreg.stats.smoothing import smooth_curve
 from invreg.tables.errors import FormulaError, listing
@@ -36,14 +35,44 @@ _CURVE_POINTS = 4000
 
 
 def plot_inverse(
-    inference: Inference, predictors: Names, response: str | None, ax: Any, fig: Any
+    self: Results,
+    predictors: str | Sequence[str] | None = None,
+    *,
+    response: str | None = None,
+    ax: Any = None,
+    fig: Any = None,
 ) -> "Figure":
+    """Plot each predictor against the response, with its fitted inverse curve.
+
+    The curve is the least-squares fit on the basis, or the slices' means. For an estimator
+    that has neither, it is a smoothing spline.
+
+    Parameters
+    ----------
+    predictors : str or sequence of str, optional
+        Names of predictors or terms. The default is up to 12 terms: numbers before factors,
+        and those with the largest standardised coefficients. A factor is drawn as one.
+    response, ax, fig
+        As for `plot`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+    >>> [ax.get_ylabel() for ax in res.plot_inverse().axes]
+    ['L', 'W', 'S']
+    """
     from invreg.graphics.figures.reduction import draw_panels
 
-    model = inference.model
+    fit, model = self._fit, self._fit.model
     sample = drawn_rows(model, "plot_inverse")
     y = response_of(sample, response)
-    chosen, note = _choose(inference, predictors, _MOST_CURVES, 144)
+    chosen, note = _choose(fit, predictors, _MOST_CURVES, 144)
     shown, colour = _predictors(sample, chosen), groups_of(sample)
     numeric = {at: x.values for at, x in zip(chosen, shown, strict=True) if isinstance(at, int)}
     curves = dict(zip(numeric, _inverse_curves(model, sample, y, numeric), strict=True))
@@ -59,26 +88,100 @@ def plot_inverse(
 
 
 def plot_scatter_matrix(
-    inference: Inference, predictors: Names, response: str | None, fig: Any
+    self: Results,
+    predictors: str | Sequence[str] | None = None,
+    *,
+    response: str | None = None,
+    fig: Any = None,
 ) -> "Figure":
+    """Plot the response and the predictors against each other.
+
+    The top row shows the forward regressions, the first column the inverse ones, and the
+    rest whether the predictors are linearly related.
+
+    Parameters
+    ----------
+    predictors : str or sequence of str, optional
+        Names of up to 11 predictors or terms. The default is 5, chosen as for
+        `plot_inverse`.
+    response, fig
+        As for `plot`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+    >>> len(res.plot_scatter_matrix(["S"]).axes)
+    4
+    """
     from invreg.graphics.figures.reduction import draw_scatter_matrix
 
-    sample = drawn_rows(inference.model, "plot_scatter_matrix")
-    chosen, note = _choose(inference, predictors, _MOST_IN_MATRIX, 11)
+    fit = self._fit
+    sample = drawn_rows(fit.model, "plot_scatter_matrix")
+    chosen, note = _choose(fit, predictors, _MOST_IN_MATRIX, 11)
     variables = [response_of(sample, response), *_predictors(sample, chosen)]
-    return draw_scatter_matrix(variables, rows_shown(inference.model, sample), note, fig)
+    return draw_scatter_matrix(variables, rows_shown(fit.model, sample), note, fig)
 
 
-def plot_eigenvalues(eigenvalues: Array, dimension: int, ax: Any) -> "Figure":
+def plot_eigenvalues(self: Results, *, ax: Any = None) -> "Figure":
+    """Plot the leading eigenvalues, with those within `dimension` filled.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.SlicedInverseRegression.from_formula("M ~ L + W + S", shells).fit()
+    >>> fig = res.plot_eigenvalues()
+    """
     from invreg.graphics.figures.reduction import draw_eigenvalues
 
-    return draw_eigenvalues(eigenvalues, dimension, ax)
+    return draw_eigenvalues(self._fit.subspace.eigenvalues, self._fit.dimension, ax)
 
 
-def plot_linearity(linearity: Linearity, predictors: Names, ax: Any, fig: Any) -> "Figure":
+def plot_linearity(
+    self: Results, predictors: str | Sequence[str] | None = None, *, ax: Any = None, fig: Any = None
+) -> "Figure":
+    """Plot each predictor's residual from a line, where `linearity_test` finds it most curved.
+
+    Under the linearity condition the smooth in each panel is flat.
+
+    Parameters
+    ----------
+    predictors : str or sequence of str, optional
+        Names of predictors or terms. The default is the 6 most curved numeric ones.
+    ax, fig
+        As for `plot`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+    >>> res.plot_linearity("S").axes[0].get_ylabel()
+    'Residual of S'
+    """
     from invreg.graphics.figures.reduction import draw_panels
 
-    sample, found, note = linearity.model.sample, linearity.curvature, ""
+    linearity = Linearity.of(self._fit.model)
+    sample, found, note = self._fit.sample, linearity.curvature, ""
     names, kept = linearity.predictors.names, linearity.predictors.kept.tolist()
     # A factor's indicator has only two values, so its residuals are two stripes.
     numeric = {
@@ -111,7 +214,7 @@ def plot_linearity(linearity: Linearity, predictors: Names, ax: Any, fig: Any) -
 
 
 def drawn_rows(model: ReductionModel, purpose: str) -> LocalSample:
-    return model.with_response(purpose).thin(_DRAWN_ON_DASK, purpose)
+    return model._with_response(purpose).thin(_DRAWN_ON_DASK, purpose)
 
 
 def rows_shown(model: ReductionModel, sample: LocalSample) -> RowsShown:
@@ -120,17 +223,17 @@ def rows_shown(model: ReductionModel, sample: LocalSample) -> RowsShown:
     return RowsShown(model.sample.nrows, sample.counts, censored)
 
 
-def leading_predictors(inference: Inference, sample: LocalSample, most: int) -> list[Coordinate]:
-    return _predictors(sample, _choose(inference, None, most, most)[0])
+def leading_predictors(fit: Reduction, sample: LocalSample, most: int) -> list[Coordinate]:
+    return _predictors(sample, _choose(fit, None, most, most)[0])
 
 
-def _choose(inference: Inference, names: Names, default: int, most: int) -> tuple[list[Shown], str]:
+def _choose(fit: Reduction, names: Names, default: int, most: int) -> tuple[list[Shown], str]:
     """Return the predictors to draw, and a note if they are a selection.
 
     By default those are whole terms: numbers before factors, and among each kind those with the
     largest standardised coefficients.
     """
-    side, subspace = inference.model.sample.sides["predictors"], inference.subspace
+    side, subspace = fit.model.sample.sides["predictors"], fit.subspace
     owners = {at: term for term in side.terms for at in term.columns}
     if names is not None:
         columns = named_columns(side, names, len(owners))
@@ -147,7 +250,7 @@ def _choose(inference: Inference, names: Names, default: int, most: int) -> tupl
         return chosen, ""
     ranked = subspace.kept
     if len(ranked) > default:
-        ranked = subspace.largest(inference.vectors(max(inference.dimension, 1)), len(ranked))
+        ranked = subspace.largest(fit.vectors(max(fit.dimension, 1)), len(ranked))
     best: dict[Term, Shown] = {}
     for at in ranked.tolist():
         best.setdefault(owners[at], _shown(owners[at], at))
@@ -198,7 +301,7 @@ def _inverse_curves(
 ) -> list[Curve]:
     if not predictors:
         return []
-    rows = model.row_builder()(sample)
+    rows = model._row_builder()(sample)
     if rows.slices is None and "basis" not in sample.sides and y.levels is None:
         return [smooth(y.values, x, sample.weights) for x in predictors.values()]
     # A sample follows the data, and even steps reach into its tails.

@@ -14,7 +14,8 @@ from invreg.core.rows import Block, Rows
 from invreg.core.short_blocks import reduce_short
 from invreg.formula.design import Term
 from invreg.formula.expression import Expression
-from invreg.reduction.analysis.predictor_rows import Predictors, predictor_rows, read_predictors
+from invreg.reduction.analysis.predictor_rows import Predictors, read_predictors
+from invreg.reduction.analysis.reduction import Results
 from invreg.reduction.common.model import ReductionModel
 from invreg.stats.clusters import ClusterTest, cluster_products
 from invreg.stats.powers import (
@@ -30,8 +31,6 @@ from invreg.stats.powers import (
 from invreg.stats.quadratic_form import squares
 from invreg.summary import Panel, Summary, number, pvalue
 from invreg.tables.errors import listing
-
-_WARM_UP_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,7 +95,7 @@ class PowerTransform:
     @cached_property
     def model(self) -> ReductionModel:
         """The model with the `rounded` powers, on the same rows and with the same options."""
-        return self._original.altered(terms=self._terms)
+        return self._original._altered(terms=self._terms)
 
     def summary(self) -> Summary:
         """Tabulate the powers, with the rewritten formula.
@@ -138,16 +137,41 @@ class PowerTransform:
         return f"<PowerTransform: {listing(self._texts)}>"
 
 
-def estimate_powers(model: ReductionModel) -> PowerTransform:
+def power_transform(self: Results) -> PowerTransform:
+    """Estimate the powers that bring the predictors jointly closest to normal.
+
+    Normal predictors are linearly related. A positive predictor gets a Box-Cox power, and
+    any other a Yeo-Johnson power. Factors, two-valued predictors, interactions and terms of
+    several columns stay as they are.
+
+    Returns
+    -------
+    PowerTransform
+        With `params`, `bse`, `rounded`, the rewritten `formula`, its `model`, and `summary`.
+
+    References
+    ----------
+    Velilla, S. (1993). A note on the multivariate Box-Cox transformation to normality.
+    *Statistics and Probability Letters* 17, 259-263.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
+    >>> powers = res.power_transform()
+    >>> bool(powers.rounded["S"] < 1)
+    True
+    >>> better = powers.model.fit()
+    """
+    model = self._fit.model
     rows, predictors = read_predictors(model, "power_transform")
     family = _choose_family(model, rows, predictors)
     names, ones = [predictors.names[at] for at in family.free], np.ones(len(family.free))
     at = partial(_profile, rows, predictors, family)
     try:
-        untransformed = start = at(ones)
-        if rows.nobs > max(5 * _WARM_UP_ROWS, 100 * len(predictors.kept)):
-            start = max(start, at(_warm_up(model, predictors, family)), key=lambda s: s.value)
-        best = maximize(at, start, predictors.size)
+        untransformed = at(ones)
+        best = maximize(at, untransformed, predictors.size)
     except CollinearPowersError as error:
         raise ValueError(
             f"Some powers make {listing([predictors.names[j] for j in error.columns])} collinear, "
@@ -266,25 +290,6 @@ def _scores(
     slopes = np.linalg.solve(cov[:p, :p], cov[:p, p : p + k])[family.free].diagonal()
     logs -= family.mean_logs * family.positive + slopes
     return block.case_weights[:, None], logs - solved[:, family.free] * residuals
-
-
-def _warm_up(model: ReductionModel, predictors: Predictors, family: PowerFamily) -> Array:
-    """Estimate the powers on some of the rows, which saves most of the passes over all."""
-    some = model.sample.thin(_WARM_UP_ROWS, "power_transform")
-    rows = predictor_rows(some.take(np.arange(0, some.nrows, -(-some.nrows // _WARM_UP_ROWS))))
-    logs = rows.reduce(
-        lambda block: group_sums(
-            signed_logs(block.values[:, predictors.kept[family.free]], family.positive),
-            None,
-            1,
-            block.weights,
-        )[0]
-    )
-    at = partial(_profile, rows, predictors, replace(family, mean_logs=logs / rows.nobs))
-    try:
-        return maximize(at, at(np.ones(len(logs))), 1).powers
-    except ValueError:  # These rows may lack the few in which a column varies.
-        return np.ones(len(logs))
 
 
 def _powered(term: Term, power: float, positive: bool) -> tuple[Expression, ...]:

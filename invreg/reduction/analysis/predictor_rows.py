@@ -8,10 +8,9 @@ from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
 from invreg.core.moments import Compressed, compress
 from invreg.core.rank import span
-from invreg.core.rows import LocalRows, Rows
+from invreg.core.rows import Rows
 from invreg.reduction.common.model import ReductionModel
-from invreg.reduction.common.variables import stratified_rows
-from invreg.sample.local import LocalSample
+from invreg.reduction.common.variables import predictor_rows
 from invreg.stats.clusters import design_effect
 
 
@@ -31,15 +30,10 @@ class Predictors:
     """The effective number of rows."""
 
 
-def predictor_rows(sample: LocalSample) -> LocalRows:
-    """The predictors, coded by group."""
-    return stratified_rows(sample, sample.columns("predictors"))
-
-
 def independent_size(model: ReductionModel, moments: Compressed, scale: Array) -> float:
     """How many independent, equally weighted cases would fix the predictors' means as well."""
-    means = moments.stratum_means(model.strata)
-    return model.sample.effective_size / design_effect(model.rows, means, scale, moments.origin)
+    means = moments.stratum_means(model._strata)
+    return model.sample.effective_size / design_effect(model._rows, means, scale, moments.origin)
 
 
 def read_predictors(model: ReductionModel, purpose: str) -> tuple[Rows, Predictors]:
@@ -47,7 +41,7 @@ def read_predictors(model: ReductionModel, purpose: str) -> tuple[Rows, Predicto
     sample, names = model.sample, model.predictor_names
     sample.require_rows(purpose)
     size = sample.effective_size
-    if not model.is_wide:
+    if not model._is_wide:
         rows = sample.rows(predictor_rows, purpose)
         moments, root_n = compress(rows), np.sqrt(sample.nobs)
         columns = span(moments.root, moments.noise)

@@ -2,22 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from invreg.reduction.analysis.results import ReductionResults
+from invreg.reduction.analysis.results import DirectionResults
 from invreg.reduction.common.model import ReductionModel
 from invreg.reduction.forward.outliers import gross_rows
 
 Model = TypeVar("Model", bound=ReductionModel)
-Results = TypeVar("Results", bound=ReductionResults)
+Results = TypeVar("Results", bound=DirectionResults)
 
 
 def without_gross_rows(model: Model, fit: Callable[[Model], Results]) -> Results:
     """Fit a model of the other rows, and have its results list those that were set aside."""
-    sample = model.forward_sample().local("A resistant fit")
+    sample = model._forward_sample().local("A resistant fit")
     gross = gross_rows(sample)
-    results = fit(model.altered(rows=~gross))
-    aside = replace(
-        results.inference, n_outliers=sample.nobs - results.nobs, outliers=sample.index[gross]
-    )
-    return replace(results, inference=aside)
+    results = fit(model._altered(rows=~gross))
+    return with_outliers(results, sample.nobs - results.nobs, sample.index[gross])
+
+
+def with_outliers(results: Results, count: int | None, labels: Any) -> Results:
+    return replace(results, _fit=replace(results._fit, n_outliers=count, outliers=labels))

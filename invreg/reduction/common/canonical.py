@@ -1,6 +1,7 @@
 """Canonical correlations of the predictors with a basis: the fit of both first-moment methods."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -34,28 +35,26 @@ class Canonical:
     """Basis columns × `basis_rank`. Each gives a variate with variance 1."""
     scores: Array | None
     """For indicators: each code's value of each of the leading variates."""
+    log_det: float
+    """That of the predictors' covariance matrix."""
+
+    revealing: ClassVar = ("basis_vectors", "scores")
 
     @property
     def n_strata(self) -> int:
         return 1 if self.strata is None else int(self.strata.max()) + 1
-
-    def withhold(self) -> "Canonical":
-        """Let go of all that would give the fitted predictors at any response."""
-        vectors, scores = (a if a is None else 0 * a for a in (self.basis_vectors, self.scores))
-        compressed = self.compressed.withhold()
-        return replace(self, compressed=compressed, basis_vectors=vectors, scores=scores)
 
 
 def canonical_analysis(
     model: ReductionModel, odds: bool, allow_exact: bool = False
 ) -> tuple[Subspace, Canonical]:
     """Fit a model. Its eigenvalues are ρ² / (1 - ρ²) if `odds`, and otherwise ρ²."""
-    compressed, strata, p = model.compressed, model.strata, len(model.predictor_names)
-    predictors, width = model.whiten(), len(compressed.root)
+    compressed, strata, p = model._compressed, model._strata, len(model.predictor_names)
+    predictors, width = model._whiten(), len(compressed.root)
     root_n = np.sqrt(compressed.weights.sum())
     basis = None
     if width == p:
-        rank = len(compressed.weights) - model.n_strata
+        rank = len(compressed.weights) - model._n_strata
         residual, cross = predictors.basis[:width], predictors.basis[width:]
     else:
         basis = span(compressed.total_root(strata)[:, p:], compressed.noise[p:])
@@ -78,13 +77,14 @@ def canonical_analysis(
         scores = left[:, :count] * (root_n / np.sqrt(compressed.weights))[:, None]
     else:
         vectors = basis.whitener @ left * root_n
-    return subspace, Canonical(compressed, strata, rank, correlations, unexplained, vectors, scores)
+    fields = compressed, strata, rank, correlations, unexplained, vectors, scores
+    return subspace, Canonical(*fields, subspace.log_det())
 
 
 def _check_sizes(model: ReductionModel, p: int, q: int) -> None:
     if q == 0:
-        raise model.constant_response()
-    needed = p + q + model.n_strata
+        raise model._constant_response()
+    needed = p + q + model._n_strata
     if model.sample.nobs < needed:
         raise ValueError(
             f"There are too few rows: {p:,} predictors and a basis of rank {q:,} need at least "
@@ -96,7 +96,7 @@ def _check_sizes(model: ReductionModel, p: int, q: int) -> None:
 
 def _check_inexact(model: ReductionModel, vector: Array, unexplained: float) -> None:
     """Refuse a leading variate whose residual on the basis is only rounding error."""
-    compressed, p = model.compressed, len(vector)
+    compressed, p = model._compressed, len(vector)
     if unexplained > ((compressed.noise[:p] * vector) ** 2).sum() + TOLERANCE**2:
         return
     sizes = np.abs(vector) * np.linalg.norm(compressed.total_root()[:, :p], axis=0)

@@ -41,8 +41,7 @@ def information_criteria(llf: Array, n_parameters: Array, nobs: float) -> pd.Dat
 def log_likelihoods(subspace: Subspace, canonical: Canonical, nobs: float) -> tuple[Array, Array]:
     """Return the maximised log-likelihood and the number of parameters, for d = 0, 1, ..."""
     p, q = len(subspace.kept), canonical.basis_rank
-    log_det = -2 * np.linalg.slogdet(subspace.vectors[subspace.kept])[1]
     gains = np.append(0, np.log(canonical.unexplained).cumsum())
     d = np.arange(len(gains))
-    llf = -nobs / 2 * (p * (1 + np.log(2 * np.pi)) + log_det + gains)
+    llf = -nobs / 2 * (p * (1 + np.log(2 * np.pi)) + canonical.log_det + gains)
     return llf, p * canonical.n_strata + p * (p + 1) // 2 + d * (p + q - d)

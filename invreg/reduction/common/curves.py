@@ -149,7 +149,7 @@ def fitted_at(
 
     Each cell of the model's rows has its own intercept, so a sliced model gets its slices' means.
     """
-    rows, own = model.row_builder()(sample), model.own_columns
+    rows, own = model._row_builder()(sample), model._own_columns
     skipped = len(sample.columns("predictors").products)
     basis = Columns(rows.columns.products[skipped:], rows.nrows)
     cells = np.zeros(rows.nrows, int) if rows.cells is None else rows.cells

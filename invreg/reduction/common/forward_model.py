@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from invreg.core.arrays import Array
 from invreg.core.cases import Cases
@@ -10,7 +10,8 @@ from invreg.core.cutting import Slicer, default_slice_count
 from invreg.core.rows import LocalRows
 from invreg.formula.slicing import learn_slices, slice_codes
 from invreg.formula.syntax import has_cbind, split_formula
-from invreg.reduction.common.model import ReductionModel, Sampling
+from invreg.reduction.common.keywords import Sampling, checked
+from invreg.reduction.common.model import ReductionModel
 from invreg.reduction.common.variables import group_codes, stratified_rows
 from invreg.sample.local import LocalSample, Sample
 from invreg.sample.reading import caller_names, check_response, read_arrays, read_formula
@@ -26,18 +27,7 @@ class ForwardModel(ReductionModel):
     its own constructors, so that `help` shows them.
     """
 
-    def __init__(
-        self,
-        endog: Any,
-        exog: Any,
-        *,
-        weights: Any = None,
-        freq_weights: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        missing: str = "drop",
-    ) -> None:
-        sampling = Sampling(weights, freq_weights, cluster, time, missing)
+    def __init__(self, endog: Any, exog: Any, **sampling: Unpack[Sampling]) -> None:
         self._read_arrays(endog, exog, sampling)
 
     @classmethod
@@ -47,18 +37,13 @@ class ForwardModel(ReductionModel):
         data: Any,
         subset: Any = None,
         *,
-        weights: Any = None,
-        freq_weights: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        missing: str = "drop",
         eval_env: Any = 0,
+        **sampling: Unpack[Sampling],
     ) -> Self:
         """Build the model from ``response ~ predictors``."""
-        sampling = Sampling(weights, freq_weights, cluster, time, missing)
         return cls._read_formula(formula, data, caller_names(eval_env), subset, sampling)
 
-    def row_builder(self) -> Callable[[LocalSample], LocalRows]:
+    def _row_builder(self) -> Callable[[LocalSample], LocalRows]:
         return _rows_with_response
 
     def _read_arrays(
@@ -68,7 +53,7 @@ class ForwardModel(ReductionModel):
         prefixes = {"predictors": "x", "response": "y", "groups": "group"}
         if endog is None or exog is None:
             raise TypeError(f"{type(self).__name__} needs both the response and the predictors.")
-        self._setup(read_arrays(arrays, prefixes, **sampling._asdict()), None, options)
+        self._setup(read_arrays(arrays, prefixes, **checked(type(self), sampling)), None, options)
 
     @classmethod
     def _read_formula(
@@ -86,9 +71,9 @@ class ForwardModel(ReductionModel):
         sides = {"response": left, "predictors": right}
         vectors = {"groups": groups}
         sample = read_formula(
-            sides, data, caller, subset, vectors=vectors, provisional=True, **sampling._asdict()
+            sides, data, caller, subset, vectors=vectors, provisional=True, **checked(cls, sampling)
         )
-        return cls.from_sample(sample, formula, options)
+        return cls._from_sample(sample, formula, options)
 
     def _compose(self, sample: Sample) -> str:
         return f"{sample.sides['response'].text} ~ {sample.sides['predictors'].text}"
@@ -130,13 +115,8 @@ class SlicedModel(ForwardModel):
         n_slices: int | Sequence[int] | None = None,
         slicing: str = "quantile",
         groups: Any = None,
-        weights: Any = None,
-        freq_weights: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        missing: str = "drop",
+        **sampling: Unpack[Sampling],
     ) -> None:
-        sampling = Sampling(weights, freq_weights, cluster, time, missing)
         self._read_arrays(endog, exog, sampling, groups, n_slices=n_slices, slicing=slicing)
 
     @classmethod
@@ -149,12 +129,8 @@ class SlicedModel(ForwardModel):
         n_slices: int | Sequence[int] | None = None,
         slicing: str = "quantile",
         groups: Any = None,
-        weights: Any = None,
-        freq_weights: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        missing: str = "drop",
         eval_env: Any = 0,
+        **sampling: Unpack[Sampling],
     ) -> Self:
         """Build the model from a formula.
 
@@ -162,14 +138,10 @@ class SlicedModel(ForwardModel):
         ----------
         formula : str
             ``response ~ predictors``.
-        data : DataFrame
-            A pandas, Polars, Arrow or Dask table.
-        subset : array_like, optional
-            A mask, or index labels, of the rows to use.
-        n_slices, slicing, groups, weights, freq_weights, cluster, time, missing
-            As for the class. Those with a value for each row may name a column.
-        eval_env : int or dict, default 0
-            Where the formula's other names are found: so many frames above the caller.
+        $table
+        n_slices, slicing, groups
+            As for the class.
+        $columns
 
         Returns
         -------
@@ -185,36 +157,35 @@ class SlicedModel(ForwardModel):
         """
         options = {"n_slices": n_slices, "slicing": slicing}
         caller = caller_names(eval_env)
-        sampling = Sampling(weights, freq_weights, cluster, time, missing)
         return cls._read_formula(formula, data, caller, subset, sampling, groups, **options)
 
-    def default_slices(self) -> int:
-        per_group = self.sample.nobs // self.n_strata
-        spare = (self.sample.nobs - len(self.predictor_names)) // self.n_strata
+    def _default_slices(self) -> int:
+        per_group = self.sample.nobs // self._n_strata
+        spare = (self.sample.nobs - len(self.predictor_names)) // self._n_strata
         return min(default_slice_count(per_group), spare if spare > 1 else 10)
 
     @cached_property
-    def slicer(self) -> Slicer:
-        n_slices: int | Sequence[int] | None = self.options["n_slices"]
-        n_slices = self.default_slices() if n_slices is None else n_slices
-        learn = partial(_learn_slicer, n_slices, self.options["slicing"])
+    def _slicer(self) -> Slicer:
+        n_slices: int | Sequence[int] | None = self._options["n_slices"]
+        n_slices = self._default_slices() if n_slices is None else n_slices
+        learn = partial(_learn_slicer, n_slices, self._options["slicing"])
         slicer = self.sample.summarise(learn, "Slicing")
-        if slicer.n_slices <= self.n_strata:
+        if slicer.n_slices <= self._n_strata:
             responses = self.sample.distinct("response", 1, "Slicing")
-            if self.n_strata == 1 and any(len(values) > 1 for values in responses):
+            if self._n_strata == 1 and any(len(values) > 1 for values in responses):
                 raise ValueError(
                     f"Ties in {listing(self.response_names)} leave only one slice. Use "
                     "slicing='quantile', more slices, or C() for a slice for each value."
                 )
-            raise self.constant_response()
+            raise self._constant_response()
         return slicer
 
     @property
-    def strata(self) -> Array | None:
-        return self.slicer.outer if "groups" in self.sample.sides else None
+    def _strata(self) -> Array | None:
+        return self._slicer.outer if "groups" in self.sample.sides else None
 
-    def row_builder(self) -> Callable[[LocalSample], LocalRows]:
-        return partial(_sliced_rows, slicer=self.slicer)
+    def _row_builder(self) -> Callable[[LocalSample], LocalRows]:
+        return partial(_sliced_rows, slicer=self._slicer)
 
 
 def _rows_with_response(sample: LocalSample) -> LocalRows:

@@ -9,9 +9,7 @@ from invreg.core.arrays import Array
 from invreg.core.columns import Columns, Piece
 from invreg.core.errors import NotAvailable
 from invreg.core.limits import MAX_BASIS
-from invreg.core.moments import Compressed, compress
-from invreg.core.rank import span
-from invreg.core.rows import Block, LocalRows
+from invreg.core.rows import LocalRows
 from invreg.formula.design import Side
 from invreg.formula.expression import Expression
 from invreg.formula.namespace import BASES
@@ -19,11 +17,8 @@ from invreg.formula.syntax import has_cbind
 from invreg.reduction.common.model import ReductionModel
 from invreg.reduction.common.variables import stratified_rows
 from invreg.sample.local import LocalSample, Sample
-from invreg.stats.quadratic_form import squares
 from invreg.summary import shorten
 from invreg.tables.errors import FormulaError, listing
-
-_EXACT = 1e-8
 
 
 class InverseModel(ReductionModel):
@@ -42,58 +37,44 @@ class InverseModel(ReductionModel):
                 f"{self.formula!r} has no basis. Put a function of the response on the right, "
                 "such as poly(y, 2)."
             )
-        if len(self.basis_names) > MAX_BASIS:
+        if len(self._basis_names) > MAX_BASIS:
             raise ValueError(
-                f"The basis has {len(self.basis_names):,} columns, and the limit is "
+                f"The basis has {len(self._basis_names):,} columns, and the limit is "
                 f"{MAX_BASIS:,}. Use a smaller basis or fewer groups."
             )
 
     @property
-    def is_sliced(self) -> bool:
+    def _is_sliced(self) -> bool:
         """Whether the rows carry the basis as codes."""
         sides = self.sample.sides
         return "groups" not in sides and sides["basis"].lone_factor is not None
 
     @property
-    def slice_coding(self) -> Array | None:
+    def _slice_coding(self) -> Array | None:
         """If `is_sliced`, each slice's values of the basis columns."""
-        return self.sample.sides["basis"].codings[0].products[0][0][1] if self.is_sliced else None
+        return self.sample.sides["basis"].codings[0].products[0][0][1] if self._is_sliced else None
 
     @property
-    def strata(self) -> Array | None:
-        return np.arange(self.n_strata) if "groups" in self.sample.sides else None
+    def _strata(self) -> Array | None:
+        return np.arange(self._n_strata) if "groups" in self.sample.sides else None
 
     @property
-    def intercept_names(self) -> list[str]:
+    def _intercept_names(self) -> list[str]:
         if "groups" not in self.sample.sides:
             return ["Intercept"]
         factor = self.sample.sides["groups"].factors[0]
         return [f"{factor.expression.name}[{level}]" for level in factor.levels or ()]
 
     @property
-    def basis_names(self) -> list[str]:
+    def _basis_names(self) -> list[str]:
         """The labels of `basis_columns`."""
         names = self.sample.sides["basis"].names
         if "groups" not in self.sample.sides:
             return names
-        return [f"{group}:{name}" for name in names for group in self.intercept_names]
+        return [f"{group}:{name}" for name in names for group in self._intercept_names]
 
-    def row_builder(self) -> Callable[[LocalSample], LocalRows]:
-        return partial(_inverse_rows, sliced=self.is_sliced)
-
-    def has_lone_row(self) -> bool:
-        """Whether a case has leverage 1 in a basis of columns, so that the curves pass through it.
-
-        It is false once the rows are gone, when what had to be withheld has been.
-        """
-        if self.is_sliced or type(self.sample) is Sample:
-            return False
-        rows = self.sample.rows(basis_rows, "remove_data")
-        basis = compress(rows)
-        take = partial(
-            _largest_leverage, basis=basis, whitener=span(basis.root, basis.noise).whitener
-        )
-        return rows.reduce(take, max, basis.origin) > 1 - _EXACT
+    def _row_builder(self) -> Callable[[LocalSample], LocalRows]:
+        return partial(_inverse_rows, sliced=self._is_sliced)
 
     @cached_property
     def _basis_arguments(self) -> list[Expression] | None:
@@ -114,7 +95,7 @@ class InverseModel(ReductionModel):
         names = [expression.text for expression in self._basis_arguments or ()]
         return names or (basis.names if basis.matrix else basis.variables)
 
-    def with_response(self, purpose: str) -> Sample:
+    def _with_response(self, purpose: str) -> Sample:
         if "response" in self.sample.sides:
             return self.sample
         if self._basis_arguments is None:
@@ -122,14 +103,16 @@ class InverseModel(ReductionModel):
                 f"{purpose} needs the response, which the basis ({listing(self.response_names)}) "
                 "does not single out. Pass response= when you build the model."
             )
-        if "_with_response" not in vars(self):
-            self._with_response = self.sample.rewrite({"response": self._basis_arguments}, purpose)
-        return self._with_response
+        if "_response_sample" not in vars(self):
+            self._response_sample = self.sample.rewrite(
+                {"response": self._basis_arguments}, purpose
+            )
+        return self._response_sample
 
-    def forward_sample(self) -> Sample:
+    def _forward_sample(self) -> Sample:
         purpose = "The forward fit"
         if "response" in self.sample.sides or self._basis_arguments is not None:
-            return self.with_response(purpose)
+            return self._with_response(purpose)
         return self.sample.rewrite({"response": self.sample.sides["basis"].terms}, purpose)
 
 
@@ -162,12 +145,6 @@ def basis_columns(sample: LocalSample) -> Columns:
 
 def basis_rows(sample: LocalSample) -> LocalRows:
     return stratified_rows(sample, basis_columns(sample))
-
-
-def _largest_leverage(block: Block, basis: Compressed, whitener: Array) -> float:
-    strata = 0 if block.strata is None else block.strata
-    lengths = squares((block.values - basis.means[strata]) @ whitener)
-    return float((block.each_weight * (1 / basis.weights[strata] + lengths)).max())
 
 
 def _inverse_rows(sample: LocalSample, sliced: bool) -> LocalRows:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from invreg.core.limits import MAX_COLUMNS
 from invreg.core.moments import Compressed, compress
 from invreg.core.rank import Span, span
 from invreg.core.rows import LocalRows, Rows
+from invreg.reduction.common.keywords import spell_out
 from invreg.sample.design import Written
 from invreg.sample.local import LocalSample, Sample
 from invreg.sample.reading import caller_names
@@ -21,20 +22,10 @@ from invreg.tables.errors import FormulaError, listing
 Results = TypeVar("Results", covariant=True)
 
 
-class Sampling(NamedTuple):
-    """The keywords by which every constructor is told how the rows were collected."""
-
-    weights: Any = None
-    freq_weights: Any = None
-    cluster: Any = None
-    time: Any = None
-    missing: str = "drop"
-
-
 class _Refittable(Protocol[Results]):
     """Gives `refit` the type of a subclass's results, which this layer cannot import."""
 
-    def altered(self, *changes: Any, **options: Any) -> Self: ...
+    def _altered(self, *changes: Any, **options: Any) -> Self: ...
 
     def fit(self) -> Results: ...
 
@@ -42,41 +33,41 @@ class _Refittable(Protocol[Results]):
 class ReductionModel(ABC):
     """A sample, whose side "predictors" is to be reduced, and an estimator's options.
 
-    A subclass says how the sample becomes rows (`row_builder`), and defines `fit`. The rows
+    A subclass says how the sample becomes rows (`_row_builder`), and defines `fit`. The rows
     hold the predictors and then any other columns.
     """
 
-    title: ClassVar[str]
-    needs_group_covariances: ClassVar[bool] = False
-    forms: ClassVar[tuple[str, ...]] = ("cluster= with time=",)
+    _title: ClassVar[str]
+    _needs_group_covariances: ClassVar[bool] = False
+    _forms: ClassVar[tuple[str, ...]] = ("cluster= with time=",)
     """What it takes of the input that `Sample.refuse` names."""
-    refiner: ClassVar[Callable[..., Any]]
-    """Fits the forward model to another's rows. That model stands on the shared results, which
-    cannot import it, so it puts itself here."""
 
     sample: Sample
     formula: str | None
     """None for a model built from arrays."""
-    options: dict[str, Any]
+    _options: dict[str, Any]
 
     fit: Callable[..., Any]
 
+    def __init_subclass__(cls) -> None:
+        spell_out(cls)
+
     def _setup(self, sample: Sample, formula: str | None, options: dict[str, Any]) -> Self:
-        self.sample, self.formula, self.options = sample, formula, options
+        self.sample, self.formula, self._options = sample, formula, options
         if not self.predictor_names:
             raise FormulaError(f"{formula!r} has no predictors. Name at least one.")
-        sample.refuse(type(self).__name__, but=self.forms)
+        sample.refuse(type(self).__name__, but=self._forms)
         self._check()
-        rows = self.rows
-        if isinstance(rows, LocalRows) and rows.columns.guards and not self.is_wide:
+        rows = self._rows
+        if isinstance(rows, LocalRows) and rows.columns.guards and not self._is_wide:
             # The checksums are fresh now, which saves reading large data once more to check them.
-            self.compressed = self._compress(rows.unguarded())
-        elif sample.provisional and not self.is_wide:
-            self.compressed = self._compress(rows)  # This pass confirms the rows too.
+            self._compressed = self._compress(rows.unguarded())
+        elif sample.provisional and not self._is_wide:
+            self._compressed = self._compress(rows)  # This pass confirms the rows too.
         return self
 
     @classmethod
-    def from_sample(cls, sample: Sample, formula: str | None, options: dict[str, Any]) -> Self:
+    def _from_sample(cls, sample: Sample, formula: str | None, options: dict[str, Any]) -> Self:
         """Build the model on rows that have been read already."""
         return sample.confirm(lambda rows: cls.__new__(cls)._setup(rows, formula, options))
 
@@ -85,7 +76,7 @@ class ReductionModel(ABC):
         """Refuse a sample or options that the estimator cannot use."""
 
     @abstractmethod
-    def row_builder(self) -> Callable[[LocalSample], LocalRows]:
+    def _row_builder(self) -> Callable[[LocalSample], LocalRows]:
         """Return a function from rows in memory to the engine's rows.
 
         Dask sends it to the workers, so it must not hold the model.
@@ -104,51 +95,51 @@ class ReductionModel(ABC):
         return [term.name for term in self.sample.sides["response"].terms]
 
     @property
-    def strata(self) -> Array | None:
+    def _strata(self) -> Array | None:
         """With `groups`, the level of that factor for each code of the rows."""
         return None
 
     @property
-    def own_columns(self) -> list[list[int]] | None:
+    def _own_columns(self) -> list[list[int]] | None:
         """The columns of the basis that each predictor's inverse curve uses, if not all."""
         return None
 
     @property
-    def n_strata(self) -> int:
+    def _n_strata(self) -> int:
         groups = self.sample.sides.get("groups")
         return 1 if groups is None else len(groups.factors[0].levels or ())
 
     @property
-    def is_wide(self) -> bool:
+    def _is_wide(self) -> bool:
         """Whether the predictors' covariance matrix is singular for lack of rows, or too large."""
-        return len(self.predictor_names) > min(self.sample.nobs - self.n_strata - 1, MAX_COLUMNS)
+        return len(self.predictor_names) > min(self.sample.nobs - self._n_strata - 1, MAX_COLUMNS)
 
     @cached_property
-    def rows(self) -> Rows:
-        return self.sample.rows(self.row_builder(), "This")
+    def _rows(self) -> Rows:
+        return self.sample.rows(self._row_builder(), "This")
 
-    def rows_for(self, purpose: str) -> Rows:
+    def _rows_for(self, purpose: str) -> Rows:
         """Return `rows`, or say that `purpose` needs them if they were removed."""
         self.sample.require_rows(purpose)
-        return self.rows
+        return self._rows
 
-    def with_response(self, purpose: str) -> Sample:
+    def _with_response(self, purpose: str) -> Sample:
         """Return the sample with y as its side "response"."""
         return self.sample
 
-    def forward_sample(self) -> Sample:
+    def _forward_sample(self) -> Sample:
         """Return the sample whose side "response" a forward fit is to explain."""
         return self.sample
 
     @property
-    def unclassical(self) -> str | None:
+    def _unclassical(self) -> str | None:
         """The option, if any, under which the classical tests and likelihoods do not hold."""
         if clustering := self.sample.clustering:
             return f"{clustering[0]}="
         return "unequal weights" if self.sample.weighted else None
 
-    def require_classical(self, what: str) -> None:
-        if option := self.unclassical:
+    def _require_classical(self, what: str) -> None:
+        if option := self._unclassical:
             raise NotAvailable(f"{what} is not valid with {option}. Use the default method.")
 
     def refit(
@@ -185,9 +176,9 @@ class ReductionModel(ABC):
         >>> model.refit(rows=range(100), terms="L + log(S)", n_slices=4)
         <SlicedInverseRegressionResults: 2 predictors, 100 rows>
         """
-        return self.altered(rows, weights, terms, caller_names(), **options).fit()
+        return self._altered(rows, weights, terms, caller_names(), **options).fit()
 
-    def altered(
+    def _altered(
         self,
         rows: Any = None,
         weights: Any = None,
@@ -197,34 +188,34 @@ class ReductionModel(ABC):
         **options: Any,
     ) -> Self:
         """Return the model that `refit` fits."""
-        if unknown := options.keys() - self.options.keys():
+        if unknown := options.keys() - self._options.keys():
             raise TypeError(f"{type(self).__name__} has no option {listing(sorted(unknown))}.")
         sample, formula = self.sample, self.formula
         if rows is not None or weights is not None or counts is not None:
             sample = sample.resampled(rows, weights, "Refitting", counts)
         if terms is None:
-            return self.from_sample(sample, formula, self.options | options)
+            return self._from_sample(sample, formula, self._options | options)
         sample = sample.rewrite({"predictors": terms}, "Refitting", caller)
-        model = self.from_sample(sample, formula, self._options_for(sample) | options)
+        model = self._from_sample(sample, formula, self._options_for(sample) | options)
         model.formula = formula and model._compose(sample)
         return model
 
     def _options_for(self, sample: Sample) -> dict[str, Any]:
         """Return the options as they apply to a sample with other predictors."""
-        return self.options
+        return self._options
 
     @cached_property
-    def compressed(self) -> Compressed:
-        if self.is_wide:
+    def _compressed(self) -> Compressed:
+        if self._is_wide:
             raise self._too_wide()
-        return self._compress(self.rows)
+        return self._compress(self._rows)
 
     def _compress(self, rows: Rows) -> Compressed:
-        return compress(rows, by_group=self.needs_group_covariances)
+        return compress(rows, by_group=self._needs_group_covariances)
 
     def _too_wide(self) -> ValueError:
         n_predictors = len(self.predictor_names)
-        if n_predictors < self.sample.nobs - self.n_strata:
+        if n_predictors < self.sample.nobs - self._n_strata:
             cause = f"The limit for a full covariance matrix is {MAX_COLUMNS:,} predictors"
         else:
             cause = f"There are too few rows: {self.sample.nobs:,} are usable"
@@ -235,24 +226,24 @@ class ReductionModel(ABC):
                 f" '{widest.name}' alone has {len(widest.columns):,} columns; if it identifies "
                 "rows, leave it out."
             )
-        if 2 * self.n_strata > self.sample.nobs:
-            blame = f" They fall in {self.n_strata:,} groups; groups= must be a factor."
+        if 2 * self._n_strata > self.sample.nobs:
+            blame = f" They fall in {self._n_strata:,} groups; groups= must be a factor."
         return ValueError(
             f"{cause}, and the model has {n_predictors:,} predictors.{blame} Use fewer "
             "predictors; or fit_regularized() of InverseRegression or SlicedInverseRegression; "
             "or InverseRegression's fit(structure='diagonal') or fit(structure='isotropic')."
         )
 
-    def constant_response(self) -> ValueError:
+    def _constant_response(self) -> ValueError:
         return ValueError(
             f"The response {listing(self.response_names)} is constant in the rows used"
-            f"{' within each group' * (self.n_strata > 1)}. Use a response that varies."
+            f"{' within each group' * (self._n_strata > 1)}. Use a response that varies."
         )
 
-    def whiten(self) -> Span:
+    def _whiten(self) -> Span:
         """Orthogonalise the predictors' compressed rows, and warn of those that are set aside."""
-        names, compressed = self.predictor_names, self.compressed
-        matrix = compressed.total_root(self.strata)[:, : len(names)]
+        names, compressed = self.predictor_names, self._compressed
+        matrix = compressed.total_root(self._strata)[:, : len(names)]
         noise = compressed.noise[: len(names)]
         predictors = span(matrix, noise)
         if predictors.rank == 0:
@@ -274,14 +265,14 @@ class ReductionModel(ABC):
                 )
         return predictors
 
-    def without_data(self) -> Self:
-        return self._from_state(self.sample.without_data(), self.formula, self.options)
+    def _without_data(self) -> Self:
+        return self._from_state(self.sample.without_data(), self.formula, self._options)
 
     def _to_state(self) -> dict[str, Any]:
-        return {"sample": self.sample, "formula": self.formula, "options": self.options}
+        return {"sample": self.sample, "formula": self.formula, "options": self._options}
 
     @classmethod
     def _from_state(cls, sample: Sample, formula: str | None, options: dict[str, Any]) -> Self:
         model = cls.__new__(cls)
-        model.sample, model.formula, model.options = sample, formula, options
+        model.sample, model.formula, model._options = sample, formula, options
         return model

@@ -9,7 +9,9 @@ from invreg.core.moments import Compressed
 from invreg.core.rank import Span
 from invreg.core.rows import LocalRows
 from invreg.core.saving import saved
+from invreg.core.wording import plural
 from invreg.sample.local import LocalSample
+from invreg.sample.lone import refusal
 
 
 @saved("subspace")
@@ -49,6 +51,16 @@ class Subspace:
         """The `most` predictors with the largest standardised coefficients that are not zero."""
         sizes = np.abs(unit_length(directions * self.scale[:, None]))[self.kept].max(axis=1)
         return self.kept[np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))]]
+
+    def log_det(self) -> float:
+        """That of the predictors' covariance matrix, where the vectors whiten them all."""
+        return float(-2 * np.linalg.slogdet(self.vectors[self.kept])[1])
+
+    def leading(self, d: int) -> Array:
+        """The first `d` vectors, unless `remove_data` has withheld some of them."""
+        if d > (most := self.vectors.shape[1]):
+            raise refusal(f"More than {plural(most, 'direction')}")
+        return self.vectors[:, :d]
 
     def directions(self, d: int) -> Array:
         """The first `d` vectors at unit length."""

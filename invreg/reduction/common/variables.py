@@ -25,6 +25,11 @@ def stratified_rows(sample: LocalSample, columns: Columns) -> LocalRows:
     return sample.as_rows(columns, group_codes(sample), n_cells=count)
 
 
+def predictor_rows(sample: LocalSample) -> LocalRows:
+    """The predictors, coded by group."""
+    return stratified_rows(sample, sample.columns("predictors"))
+
+
 def with_groups(sample: Sample, side: str, new: Any, groups: Any) -> tuple[Any, list[str]]:
     """Return new rows of a side together with their groups, and the sides to read from them."""
     sides = [name for name in (side, "groups") if name in sample.sides]

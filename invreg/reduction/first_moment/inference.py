@@ -1,10 +1,9 @@
 """The tests, criteria and notes that inverse regression and SIR share."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,8 @@ from invreg.core.arrays import Array
 from invreg.core.resampling import Seed
 from invreg.core.rows import Rows
 from invreg.core.saving import saved
-from invreg.reduction.analysis.inference import Row
 from invreg.reduction.analysis.predictor_rows import independent_size
-from invreg.reduction.analysis.rank_tests import RankTests
+from invreg.reduction.analysis.reduction import Row
 from invreg.reduction.common.canonical import Canonical, canonical_analysis
 from invreg.reduction.common.classical import classical_test, information_criteria, log_likelihoods
 from invreg.reduction.common.forward_model import SlicedModel
@@ -28,57 +26,51 @@ from invreg.reduction.first_moment.coordinates import Hypothesis, normal_pvalues
 from invreg.reduction.first_moment.few_rows import SMALLEST_PVALUE
 from invreg.reduction.first_moment.reweighting import FirstMomentReweighting
 from invreg.reduction.first_moment.robust import RobustTest
-from invreg.reduction.first_moment.takeover import rows_taking_over
+from invreg.reduction.inverse.kernel import KernelReduction
 from invreg.sample.local import Sample
+from invreg.sample.lone import require_whole
 from invreg.stats.clusters import ClusterTest
 from invreg.stats.permutation import PairedRows
 
 _DOMINANT_LEVERAGE = 0.95
 
 
-@saved("canonical inference")
+@saved("canonical reduction")
 @dataclass(frozen=True, eq=False, repr=False)
-class CanonicalInference(RankTests):
+class CanonicalReduction(KernelReduction):
     """A reduction by the canonical correlations of the predictors with a basis."""
 
     canonical: Canonical
 
-    dimension_tests: ClassVar[tuple[str, ...]] = (*RankTests.dimension_tests, "lr", "bura")
-    criteria: ClassVar[tuple[str, ...]] = ("aic", "bic")
-    has_basis: ClassVar[bool] = True
+    dimension_tests = (*KernelReduction.dimension_tests, "lr", "bura")
+    criteria = ("aic", "bic", "ladle")
+    lacks = ()
 
     @staticmethod
-    def of(model: ReductionModel) -> "CanonicalInference":
+    def of(model: ReductionModel) -> "CanonicalReduction":
         """Fit a model. An inverse model's eigenvalues are ρ² / (1 - ρ²), and a sliced one's ρ²."""
-        return CanonicalInference(
+        return CanonicalReduction(
             model, *canonical_analysis(model, isinstance(model, InverseModel))
         )
 
     def classical_test(self, method: str) -> tuple[Array, Array]:
         return classical_test(self.subspace, self.canonical, self.nobs, method)
 
-    def count_tests(self, method: str) -> int:
-        return len(self.classical_test(method)[0]) if method == "bura" else self.max_d
-
-    def facts(self) -> list[tuple[str, str]]:
-        if isinstance(self.model, InverseModel):
-            return [("Basis Rank", f"{self.canonical.basis_rank:,}")]
-        return [("No. Slices", f"{len(self.canonical.compressed.counts):,}")]
-
     @cached_property
     def _variates(self) -> Variates:
+        require_whole(self.canonical.compressed.means, "A test of predictors")
         return Variates.of(self.subspace, self.canonical)
 
     @cached_property
     def _robust(self) -> RobustTest:
-        rows = self.model.rows_for("The robust test")
+        rows = self.model._rows_for("The robust test")
         return RobustTest(
-            rows, self.canonical, self._variates, partial(_sliced_response, self.model.sample)
+            rows, self.canonical, self._variates, partial(_sliced_response, self.sample)
         )
 
     @cached_property
     def _clustered(self) -> ClusteredVariates:
-        return ClusteredVariates.of(self.model.rows_for("The robust test"), self._variates)
+        return ClusteredVariates.of(self.model._rows_for("The robust test"), self._variates)
 
     def robust_test(self, d: int) -> Row:
         return self._robust.test(d)
@@ -86,63 +78,26 @@ class CanonicalInference(RankTests):
     def cluster_test(self, d: int) -> ClusterTest:
         return self._clustered.dimension_test(d)
 
-    def robust_pvalue(self, d: int) -> float:
-        if self.model.sample.clustering:
-            return super().robust_pvalue(d)
+    def bound(self, d: int) -> float:
+        return 1.0 if self.sample.clustering else self._robust.upper_bound(d)
 
-        def bound_or_exact() -> float:
-            bound = self._robust.upper_bound(d)
-            return self.robust_row(d)[2] if bound is None else bound
-
-        return float(self.remember("robust pvalues", d, bound_or_exact))
-
-    def test_notes(self) -> list[str]:
-        if "robust notes" not in self.memo:
-            self.memo["robust notes"] = [
-                *self._few_rows_note(),
-                *self._takeover_note(),
-                *self._leverage_note(),
-            ]
-        return list(self.memo["robust notes"])
-
-    def _few_rows_note(self) -> list[str]:
-        settled = self.model.sample.clustering or self.robust_pvalue(0) < SMALLEST_PVALUE
-        if settled or not self._robust.has_few_rows:
-            return []
-        return ["The sample or a class is small, so d = 0 is tested as independence."]
-
-    def _takeover_note(self) -> list[str]:
-        if self.n_outliers is not None or not (count := rows_taking_over(self)):
-            return []
-        rows = "One gross row has" if count == 1 else f"{count:,} gross rows have"
-        return [f"{rows} taken over this fit. Check the data, or use fit(resistant=True)."]
-
-    def _leverage_note(self) -> list[str]:
-        high = self._robust.leverages
-        if self._variates.coded or high.values.max(initial=0) < _DOMINANT_LEVERAGE:
-            return []
-        at = high.values.argmax()
-        label = self.model.sample.row_label(int(high.positions[at]))
-        return [
-            f"Row {label!r} has leverage {high.values[at]:.3f} in the basis, and can decide "
-            "the directions and the test alone. Check it, or use slices() as the basis."
-        ]
-
-    def without_data(self) -> Self:
-        bare, canonical = super().without_data(), self.canonical
-        if "robust notes" in bare.memo:  # A row's label is data too.
-            notes = bare.memo["robust notes"]
-            bare.memo["robust notes"] = [
-                re.sub("(?s)^Row .* has leverage", "One row has leverage", n) for n in notes
-            ]
-        lone = canonical.compressed.counts.min() == 1
-        if lone or (isinstance(self.model, InverseModel) and self.model.has_lone_row()):
-            return replace(bare, canonical=canonical.withhold())
-        return bare
+    def remarks(self, named: bool) -> list[str]:
+        notes, high = [], self._robust.leverages
+        settled = self.sample.clustering or self.tests.pvalue(0) < SMALLEST_PVALUE
+        if not settled and self._robust.has_few_rows:
+            notes.append("The sample or a class is small, so d = 0 is tested as independence.")
+        if not self._variates.coded and high.values.max(initial=0) >= _DOMINANT_LEVERAGE:
+            at = high.values.argmax()
+            row = f"Row {self.sample.row_label(int(high.positions[at]))!r}" if named else "One row"
+            notes.append(
+                f"{row} has leverage {high.values[at]:.3f} in the basis, and can decide the "
+                "directions and the test alone. Check it, or use slices() as the basis."
+            )
+        return notes
 
     def permutation_test(self, d: int, n_resamples: int, rng: Seed) -> Row:
-        if not self.model.sample.clustering:
-            self.model.rows_for("The permutation test").local("The permutation test")
+        if not self.sample.clustering:
+            self.model._rows_for("The permutation test").local("The permutation test")
             if d == 0 and self._robust.has_few_rows:
                 return self._robust.permute(n_resamples, rng)
         return super().permutation_test(d, n_resamples, rng)
@@ -151,12 +106,12 @@ class CanonicalInference(RankTests):
         data = self._robust.split(d).gather(rows)
         return replace(data, u=data.u[:, d:], v=data.v.columns(d))
 
-    def test_predictors(self, method: str, column_sets: Sequence[Array]) -> Sequence[Row]:
+    def test_predictors(self, method: str, column_sets: Sequence[Array]) -> list[Row]:
         hypotheses = [Hypothesis.of(self._variates, columns) for columns in column_sets]
-        if self.model.sample.clustering:
+        if self.sample.clustering:
             pvalues = [self._clustered.coordinate_test(h.axes).row()[2] for h in hypotheses]
         elif method == "robust":
-            rows = self.model.rows_for("The robust test of predictors")
+            rows = self.model._rows_for("The robust test of predictors")
             pvalues = robust_pvalues(hypotheses, rows, self._variates)
         else:
             pvalues = normal_pvalues(hypotheses, self.nobs)
@@ -166,17 +121,17 @@ class CanonicalInference(RankTests):
         ]
 
     def likelihoods(self) -> pd.DataFrame:
-        self.model.require_classical("The normal likelihood")
+        self.model._require_classical("The normal likelihood")
         return self._likelihoods(self.nobs)
 
     def _likelihoods(self, nobs: float) -> pd.DataFrame:
         return information_criteria(*log_likelihoods(self.subspace, self.canonical, nobs), nobs)
 
     def reweighting(self, purpose: str) -> FirstMomentReweighting:
-        rows = self.model.rows_for(purpose)
+        rows = self.model._rows_for(purpose)
         return FirstMomentReweighting(rows, self._variates, self.canonical)
 
-    def with_basis(self, basis: Any, caller: Mapping[str, Any]) -> "CanonicalInference":
+    def with_basis(self, basis: Any, caller: Mapping[str, Any]) -> "CanonicalReduction":
         return fit_basis(self.model, basis, caller)
 
     def basis_scores(self) -> dict[str, float]:
@@ -186,15 +141,15 @@ class CanonicalInference(RankTests):
         return {"rank": self.canonical.basis_rank, "bic": bic.min(), "d_bic": int(bic.idxmin())}
 
 
-def fit_basis(model: ReductionModel, basis: Any, caller: Mapping[str, Any]) -> CanonicalInference:
+def fit_basis(model: ReductionModel, basis: Any, caller: Mapping[str, Any]) -> CanonicalReduction:
     """Fit a model's rows by SIR for a number of slices, or else by inverse regression."""
     purpose = "Comparing bases"
     if not is_integer(basis):
         sample = model.sample.rewrite({"basis": basis}, purpose, caller)
-        return CanonicalInference.of(InverseModel.from_sample(sample, None, {}))
-    options = {"n_slices": basis, "slicing": model.options.get("slicing", "quantile")}
-    return CanonicalInference.of(
-        SlicedModel.from_sample(model.with_response(purpose), None, options)
+        return CanonicalReduction.of(InverseModel._from_sample(sample, None, {}))
+    options = {"n_slices": basis, "slicing": model._options.get("slicing", "quantile")}
+    return CanonicalReduction.of(
+        SlicedModel._from_sample(model._with_response(purpose), None, options)
     )
 
 

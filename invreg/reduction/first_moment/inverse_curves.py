@@ -12,11 +12,13 @@ from invreg.core.arrays import Array, read_only
 from invreg.core.limits import check_cells
 from invreg.core.moments import Compressed
 from invreg.core.saving import saved
-from invreg.reduction.analysis.results import ReductionResults
 from invreg.reduction.common.curves import Curves
 from invreg.reduction.common.inverse_model import InverseModel
 from invreg.reduction.common.variables import with_groups
-from invreg.reduction.first_moment.inference import CanonicalInference
+from invreg.reduction.first_moment.inference import CanonicalReduction
+from invreg.reduction.inverse import dimension
+from invreg.reduction.inverse.results import ReductionResults
+from invreg.sample.lone import require_whole
 from invreg.sample.new_data import map_rows
 from invreg.stats.sandwich import hotelling_pvalue
 
@@ -27,7 +29,7 @@ class InverseCurvesResults(ReductionResults, ABC):
     @property
     def model(self) -> InverseModel:
         """The model that was fitted."""
-        return cast(InverseModel, self.inference.model)
+        return cast(InverseModel, self._fit.model)
 
     @abstractmethod
     def _moments(self) -> tuple[Compressed, Array | float]:
@@ -36,8 +38,11 @@ class InverseCurvesResults(ReductionResults, ABC):
     @cached_property
     def _curves(self) -> Curves:
         model, (compressed, omitted) = self.model, self._moments()
-        p, stratified = len(model.predictor_names), model.strata is not None
-        return Curves.fit(compressed, p, stratified, model.own_columns, model.slice_coding, omitted)
+        require_whole(compressed.means, "An inverse curve")
+        p, stratified = len(model.predictor_names), model._strata is not None
+        return Curves.fit(
+            compressed, p, stratified, model._own_columns, model._slice_coding, omitted
+        )
 
     @cached_property
     def _cluster_scores(self) -> Array:
@@ -45,19 +50,19 @@ class InverseCurvesResults(ReductionResults, ABC):
 
     @property
     def _term_names(self) -> list[str]:
-        names = self.model.basis_names
-        return self.model.intercept_names + [names[at] for at in self._curves.kept]
+        names = self.model._basis_names
+        return self.model._intercept_names + [names[at] for at in self._curves.kept]
 
     @property
     def df_model(self) -> "int | pd.Series":
         """The rank of the centred basis. Where each predictor has its own, a Series of those."""
         ranks = pd.Series(self._curves.ranks, self.model.predictor_names)
-        return int(ranks.iloc[0]) if self.model.own_columns is None else ranks
+        return int(ranks.iloc[0]) if self.model._own_columns is None else ranks
 
     @property
     def df_resid(self) -> "int | pd.Series":
         """The residual degrees of freedom of each inverse curve."""
-        return self.nobs - self.df_model - self.model.n_strata
+        return self.nobs - self.df_model - self.model._n_strata
 
     @property
     def params(self) -> pd.DataFrame:
@@ -109,7 +114,7 @@ class InverseCurvesResults(ReductionResults, ABC):
 
     def _wald_statistics(self) -> Array:
         """b'V⁻¹b for each curve's slopes, or NaN where the clusters leave V singular."""
-        curves, scores = self._curves, self._cluster_scores[:, self.model.n_strata :]
+        curves, scores = self._curves, self._cluster_scores[:, self.model._n_strata :]
         statistics = np.full(len(curves.ranks), np.nan)
         for at, slopes in enumerate(curves.slopes[curves.kept].T):
             errors = np.linalg.norm(scores[..., at], axis=0)
@@ -188,27 +193,14 @@ class InverseRegressionResults(InverseCurvesResults):
     (['Intercept', 'poly(M, 2)[0]', 'poly(M, 2)[1]'], ['L', 'W', 'S'])
     """
 
-    inference: CanonicalInference
+    _fit: CanonicalReduction
 
     @property
     def canonical_correlations(self) -> Array:
         """The correlation of each reduced predictor with its best fit on the basis."""
-        return read_only(self.inference.canonical.correlations)
+        return read_only(self._fit.canonical.correlations)
 
-    @property
-    def llf(self) -> pd.Series:
-        """The log-likelihood of the normal inverse model, indexed by d."""
-        return self.inference.likelihoods()["llf"]
-
-    @property
-    def aic(self) -> pd.Series:
-        """Akaike's criterion for that model, indexed by d."""
-        return self.inference.likelihoods()["aic"]
-
-    @property
-    def bic(self) -> pd.Series:
-        """The Bayesian criterion for that model, indexed by d."""
-        return self.inference.likelihoods()["bic"]
+    llf, aic, bic = dimension.llf, dimension.aic, dimension.bic
 
     @property
     def resid_cov(self) -> pd.DataFrame:
@@ -216,7 +208,10 @@ class InverseRegressionResults(InverseCurvesResults):
         return self._resid_cov()
 
     def _moments(self) -> tuple[Compressed, float]:
-        return self.inference.canonical.compressed.whole("An inverse curve"), 0
+        return self._fit.canonical.compressed, 0
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [("Basis Rank", f"{self._fit.canonical.basis_rank:,}")]
 
     def cov_params(self) -> pd.DataFrame:
         """Return Bura's covariance of the coefficients, ``resid_cov ⊗ inv(F'F)``.

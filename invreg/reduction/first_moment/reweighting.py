@@ -5,15 +5,15 @@ import numpy as np
 from invreg.core.arrays import Array
 from invreg.core.moments import group_sums
 from invreg.core.rows import Block, Rows
-from invreg.reduction.analysis.reweighting import (
+from invreg.reduction.common.canonical import Canonical
+from invreg.reduction.common.variates import Variates
+from invreg.reduction.inverse.reweighting import (
     RIDGE,
     Reweighting,
     indicators,
     outer,
     whitener,
 )
-from invreg.reduction.common.canonical import Canonical
-from invreg.reduction.common.variates import Variates
 from invreg.stats.leverage import one_minus_leverage
 
 

@@ -14,8 +14,7 @@ from scipy.special import chdtrc
 from invreg.core.arrays import Array
 from invreg.core.resampling import Seed
 from invreg.core.rows import Block, Rows
-from invreg.reduction.analysis.inference import Row
-from invreg.reduction.analysis.rank_tests import NEGLIGIBLE
+from invreg.reduction.analysis.reduction import Row
 from invreg.reduction.common.canonical import Canonical
 from invreg.reduction.common.variates import Variates
 from invreg.reduction.first_moment import few_rows
@@ -119,15 +118,14 @@ class RobustTest:
             self.rows, self.canonical, self.variates, response, n_resamples, rng
         )
 
-    def upper_bound(self, d: int) -> float | None:
-        """Return an upper bound on the p-value, if it is too small for the rest to matter."""
+    def upper_bound(self, d: int) -> float:
+        """Return an upper bound on a small p-value, from the leverages alone."""
         trailing = self._jackknifed[:, d:]
         least = one_minus_leverage(self.leverages.values.max(initial=_HIGH_LEVERAGE))
         most = ((self._own @ trailing) * trailing).sum()
         statistic = (self.canonical.correlations[d:] ** 2).sum()
         # One degree of freedom gives the longest tail that the mean allows.
-        bound = float(chdtrc(1, statistic * least**2 / max(most, 1e-300)))
-        return bound if bound < NEGLIGIBLE else None
+        return float(chdtrc(1, statistic * least**2 / max(most, 1e-300)))
 
     @cached_property
     def has_few_rows(self) -> bool:

@@ -6,6 +6,7 @@ basis. There the cross-covariance of the basis with the predictors is diagonal.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -38,6 +39,8 @@ class Shapes:
     whole: Subspace
     canonical: Canonical
     columns: list[list[int]]
+
+    revealing: ClassVar = ("whole",)
 
     @cached_property
     def groups(self) -> dict[tuple[int, ...], list[int]]:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import logit
 
 from invreg.core.arrays import Array
+from invreg.core.errors import NotAvailable
 from invreg.core.moments import Compressed, compress
 from invreg.core.rank import span
 from invreg.core.rows import Block, Rows, add, merge_pairwise
@@ -30,6 +31,8 @@ MAX_PARAMS = 1_000
 """Free parameters of the directions, d(p - d). Each step costs their square for each row."""
 _RESTRICTED_WORK = 2e7
 """Past this many rows × free parameters², a fit without each term costs more than the search."""
+WORTH_A_REFIT = 0.2
+"""A refit can only raise a p-value, so one above any usual level is left as it is."""
 CHUNK = 4_000
 """Rows at a time, since a link's basis is wider than a block."""
 
@@ -247,13 +250,22 @@ class Forward:
                 state = descend(search.with_spread(state), 100)
         return self.conclude(_in_order(state, self._signs), all_rows)
 
+    def estimate_for_terms(self, d: int) -> ForwardEstimate:
+        """Fit d directions. For d = 0 the fit is linear, which is valid with no signal."""
+        if max(d, 1) > self.most_d:
+            raise NotAvailable(
+                f"The forward fit has too few rows, or too many predictors, for d = {max(d, 1)}. "
+                "Use a smaller d, or another method."
+            )
+        return self.estimate(max(d, 1), straight=d == 0)
+
     def test_predictors(
         self, estimate: ForwardEstimate, columns: Sequence[int]
     ) -> tuple[float, int, float]:
         """The weaker of Wald's test and, if the sample has every row, `restricted_test`."""
         wald, fit, batch = estimate.wald(columns), estimate.fit, self.sample
         too_large = len(batch) < self.rows.nobs or len(batch) * fit.n_params**2 > _RESTRICTED_WORK
-        if too_large or len(batch.z) - len(columns) < fit.d:
+        if wald[2] > WORTH_A_REFIT or too_large or len(batch.z) - len(columns) < fit.d:
             return wald
         state = State.of(fit, batch, tune=False)
         restricted = restricted_test(state, self.scaling.whitener[list(columns)])

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from invreg.core.arrays import Array
-from invreg.core.resampling import Seed, as_generator, bootstrap_counts, resample
+from invreg.core.resampling import Resampler
 from invreg.core.rows import Block, LocalRows, Rows
 from invreg.reduction.forward.curvature import widening
 from invreg.reduction.forward.descent import State, descend
@@ -43,40 +43,30 @@ def row_distances(rows: LocalRows, estimate: ForwardEstimate) -> Array:
     return np.concatenate(distances)
 
 
-def bootstrap(
-    forward: Forward, rows: Rows, estimate: ForwardEstimate, n_resamples: int, rng: Seed
-) -> tuple[Array, Array]:
-    """Return resamples × predictors × directions, and each resample's distance."""
-    fit, generator = estimate.fit, as_generator(rng)
+def resampler(
+    forward: Forward, rows: Rows, estimate: ForwardEstimate, generator: np.random.Generator
+) -> Resampler:
+    """Return the predictors × d directions under other weights."""
+    fit, whitener, batch = estimate.fit, estimate.scaling.whitener, forward.sample
     if rows.nobs <= REFITTED_ROWS:
-        draw, floats = partial(_refitted, state=State.of(fit, forward.sample, tune=False)), None
-    else:
-        count, shape = min(count_units(rows), REFITTED_ROWS), (1, fit.n_params)
-        factors = partial(_tilt_factors, estimate, rows.nobs)
-        bundles = bundle_sums(rows, estimate.scaling.origin, factors, shape, count, generator)
-        tilts = bundles[:, 0] @ widening(State.of(fit, forward.sample)).T
-        draw = partial(_stepped, fit=fit, bundles=tilts)
-        floats = count + fit.basis.size
-    bases = resample(draw, n_resamples, generator, floats_each=floats, label="Bootstrap")
-    return estimate.scaling.whitener @ bases, largest_sine(fit.basis, bases)
+        refit = partial(_refitted, State.of(fit, batch, tune=False))
+        return Resampler(batch.n_clusters or len(batch), lambda times: whitener @ refit(times[0]))
+    count, shape = min(count_units(rows), REFITTED_ROWS), (1, fit.n_params)
+    factors = partial(_tilt_factors, estimate, rows.nobs)
+    bundles = bundle_sums(rows, estimate.scaling.origin, factors, shape, count, generator)
+    tilts, floats = bundles[:, 0] @ widening(State.of(fit, batch)).T, count + fit.basis.size
+    return Resampler(count, lambda times: whitener @ _bases(fit, (times - 1) @ tilts), floats)
 
 
-def _refitted(generator: np.random.Generator, size: int, state: State) -> Array:
+def _refitted(state: State, times: Array) -> Array:
     """Descend from the estimate, with its centres and penalties, on the rows that are drawn."""
-    bases, batch = [], state.batch
-    for times in bootstrap_counts(generator, size, batch.n_clusters or len(batch)):
-        counts = times[batch.units]
-        drawn = np.flatnonzero(counts)
-        some = replace(batch.take(drawn), weights=(counts * batch.case_weights)[drawn])
-        start = State.of(state.fit, some, tune=False)
-        bases.append(descend(start, _STEPS, _TOLERANCE, tune=False).fit.basis)
-    return align(state.fit.basis, np.array(bases))
+    batch, counts = state.batch, times[state.batch.units]
+    drawn = np.flatnonzero(counts)
+    some = replace(batch.take(drawn), weights=(counts * batch.case_weights)[drawn])
+    start = State.of(state.fit, some, tune=False)
+    return descend(start, _STEPS, _TOLERANCE, tune=False).fit.basis[None]
 
 
 def _tilt_factors(estimate: ForwardEstimate, nobs: int, block: Block) -> tuple[Array, Array]:
     """The tilts have their weights already, so the left factor undoes those of the sum."""
     return (nobs / block.case_weights)[:, None], _row_tilts(block, estimate)
-
-
-def _stepped(generator: np.random.Generator, size: int, fit: Fit, bundles: Array) -> Array:
-    return _bases(fit, (bootstrap_counts(generator, size, len(bundles)) - 1) @ bundles)

@@ -1,28 +1,31 @@
 """The forward model's fits for each d, its tests and its resampling."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
-from invreg.core.resampling import Seed
+from invreg.core.resampling import Resampler
 from invreg.core.saving import saved
-from invreg.reduction.analysis.inference import Inference, Row
-from invreg.reduction.analysis.predictor_rows import predictor_rows
-from invreg.reduction.analysis.predictor_tests import drop1
+from invreg.reduction.analysis.influence import leverages
+from invreg.reduction.analysis.reduction import Reduction, Row
 from invreg.reduction.common.model import ReductionModel
 from invreg.reduction.common.subspace import Subspace
+from invreg.reduction.common.variables import predictor_rows
 from invreg.reduction.forward import resampling
 from invreg.reduction.forward.held_out import held_out_fit
 from invreg.reduction.forward.outcome import Outcome
 from invreg.reduction.forward.outliers import taken_over
 from invreg.reduction.forward.prediction import Average, build_predictor
-from invreg.reduction.forward.problem import Forward, ForwardEstimate
-from invreg.reduction.multi_index.predictions import Rule
+from invreg.reduction.forward.problem import WORTH_A_REFIT, Forward, ForwardEstimate
+from invreg.reduction.forward.rule import Rule
 from invreg.sample.local import LocalSample
+
+T = TypeVar("T")
 
 NOT_CONVERGED = (
     "The fit did not converge, so its directions and standard errors may be wrong. A smaller d, "
@@ -32,7 +35,7 @@ NOT_CONVERGED = (
 
 @saved("multi-index inference")
 @dataclass(frozen=True, eq=False, repr=False)
-class ForwardInference(Inference):
+class ForwardInference(Reduction):
     """The best directions for one d need not lie among those for the next, so each is a fit."""
 
     outcome: Outcome
@@ -41,13 +44,16 @@ class ForwardInference(Inference):
     most_d: int
     """The most directions that the rows allow."""
     tested_rows: int
+    memo: dict[str, Any] = field(default_factory=dict, kw_only=True)
 
     dimension_tests: ClassVar[tuple[str, ...]] = ("forward",)
 
     @classmethod
     def of(cls, model: ReductionModel, forward: Forward, outcome: Outcome, d: int | None) -> Self:
-        estimate = forward.estimate(forward.choose(model.options["max_d"]) if d is None else int(d))
-        compressed, p = model.compressed, len(model.predictor_names)
+        estimate = forward.estimate(
+            forward.choose(model._options["max_d"]) if d is None else int(d)
+        )
+        compressed, p = model._compressed, len(model.predictor_names)
         subspace = Subspace(
             estimate.covariance.information.diagonal() / forward.size,
             estimate.vectors,
@@ -63,7 +69,7 @@ class ForwardInference(Inference):
 
     @property
     def forward(self) -> Forward:
-        forward: Forward = getattr(self.model, "forward")  # noqa: B009 (the model imports this)
+        forward: Forward = getattr(self.model, "_forward")  # noqa: B009 (the model imports this)
         return forward
 
     @property
@@ -72,28 +78,44 @@ class ForwardInference(Inference):
 
     @property
     def max_d(self) -> int:
-        return int(min(max(self.model.options["max_d"], self.rank), self.most_d))
+        return int(min(max(self.model._options["max_d"], self.rank), self.most_d))
 
     def fitted(self, d: int) -> ForwardEstimate:
         if d == self.rank:
             return self.estimate
         return self.remember("fits", d, lambda: self.forward.estimate(d))
 
-    def forward_dimension(self) -> int:
-        return self.rank
+    def remember(self, topic: str, key: Any, compute: Callable[[], T]) -> T:
+        known: dict[Any, T] = self.memo.setdefault(topic, {})
+        if key not in known:
+            known[key] = compute()
+        return known[key]
 
     def forward_estimate(self, d: int) -> ForwardEstimate:
         if 0 < d <= self.most_d:
             return self.fitted(d)
-        return self.remember("linear fit", d, partial(super().forward_estimate, d))
+        return self.remember("linear fit", d, lambda: self.forward.estimate_for_terms(d))
+
+    def test_columns(self, method: str, d: int | None, column_sets: Sequence[Array]) -> list[Row]:
+        if d == 1 and self.remember("forward", "straight", lambda: self.forward.may_be_straight()):
+            d = 0
+        estimate = self.forward_estimate(d or 0)
+
+        def test(columns: tuple[int, ...]) -> Row:
+            if (wald := estimate.wald(columns))[2] > WORTH_A_REFIT:
+                return wald
+            refit = lambda: self.forward.test_predictors(estimate, columns)  # noqa: E731
+            return tuple(self.remember("term tests", (d, *columns), refit))
+
+        return [test(tuple(columns.tolist())) for columns in column_sets]
 
     def vectors(self, d: int) -> Array:
         return self.fitted(d).vectors if d else self.estimate.vectors[:, :0]
 
-    def count_tests(self, method: str) -> int:
+    def count_tests(self) -> int:
         return min(self.rank + 1, self.max_d)
 
-    def test_dimension(self, method: str, d: int, n_resamples: int, rng: Seed) -> Row:
+    def test_dimension(self, d: int) -> Row:
         def test() -> Row:
             found = self.forward.test(d)
             return float(found.statistic), float(found.df), found.pvalue
@@ -102,7 +124,7 @@ class ForwardInference(Inference):
 
     def held_out(self) -> tuple[Array, Array]:
         """The held-out R² of the mean and of the spread, from d = 0 to the last d tested."""
-        most = self.count_tests("forward")
+        most = self.count_tests()
         mean, spread = self.remember(
             "forward", "held out", lambda: held_out_fit(self.forward, most)
         )
@@ -158,25 +180,15 @@ class ForwardInference(Inference):
         return self.remember("forward", "trends", correlations)
 
     def refit(self, **changes: Any) -> Self:
-        model: Any = self.model.altered(**changes)
+        model: Any = self.model._altered(**changes)
         d = self.given and min(self.given, len(model.predictor_names))
-        inference: Self = model.fit(d).inference
+        inference: Self = model.fit(d)._fit
         return inference
 
-    def resample(self, d: int, n_resamples: int, rng: Seed) -> tuple[Array, Array]:
-        rows = self.model.rows_for("The bootstrap")
-        return resampling.bootstrap(self.forward, rows, self.fitted(d), n_resamples, rng)
+    def resampler(self, d: int, generator: np.random.Generator) -> Resampler:
+        rows = self.model._rows_for("The bootstrap")
+        return resampling.resampler(self.forward, rows, self.fitted(d), generator)
 
-    def row_distances(self, d: int) -> Array:
-        rows = self.model.rows_for("Influence").local("Influence")
-        return resampling.row_distances(rows, self.fitted(d))
-
-    def without_data(self) -> Self:
-        for d in range(self.count_tests("forward")):
-            self.test_dimension("forward", d, 0, None)
-        self.held_out()
-        self.rsquared()
-        self.taken_over()
-        self.trends()
-        drop1(self, "forward", None)
-        return super().without_data()
+    def influence(self, d: int) -> tuple[Array, Array]:
+        rows = self.model._rows.local("Influence")
+        return resampling.row_distances(rows, self.fitted(d)), leverages(self.model)

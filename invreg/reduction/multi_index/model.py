@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from invreg.core.rows import LocalRows
 from invreg.core.saving import saved
 from invreg.reduction.analysis.resistance import without_gross_rows
 from invreg.reduction.common.forward_model import ForwardModel
-from invreg.reduction.common.model import ReductionModel, Sampling
+from invreg.reduction.common.keywords import Sampling
 from invreg.reduction.forward.outcome import FEWEST_IN_GROUP, MAX_D, Outcome, check_size, forward_of
 from invreg.reduction.forward.problem import MAX_PARAMS, Forward
 from invreg.reduction.multi_index.inference import NOT_CONVERGED, ForwardInference
@@ -23,6 +23,7 @@ from invreg.sample.reading import caller_names
 from invreg.tables.errors import listing
 
 _TARGETS = ("distribution", "mean")
+_DEFAULTS: dict[str, Any] = {"target": _TARGETS[0], "max_d": MAX_D}
 
 
 @saved("multi-index regression")
@@ -79,9 +80,8 @@ class MultiIndexRegression(ForwardModel):
     (1, [0.7, 0.7, 0.0, 0.0, 0.0])
     """
 
-    forms = ()
-    title = "Multi-Index Regression"
-    defaults: ClassVar[dict[str, Any]] = {"target": _TARGETS[0], "max_d": MAX_D}
+    _forms = ()
+    _title = "Multi-Index Regression"
 
     def __init__(
         self,
@@ -91,13 +91,8 @@ class MultiIndexRegression(ForwardModel):
         target: str = "distribution",
         max_d: int = MAX_D,
         groups: Any = None,
-        weights: Any = None,
-        freq_weights: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        missing: str = "drop",
+        **sampling: Unpack[Sampling],
     ) -> None:
-        sampling = Sampling(weights, freq_weights, cluster, time, missing)
         self._read_arrays(endog, exog, sampling, groups, target=target, max_d=max_d)
 
     @classmethod
@@ -110,12 +105,8 @@ class MultiIndexRegression(ForwardModel):
         target: str = "distribution",
         max_d: int = MAX_D,
         groups: Any = None,
-        weights: Any = None,
-        freq_weights: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        missing: str = "drop",
         eval_env: Any = 0,
+        **sampling: Unpack[Sampling],
     ) -> Self:
         """Build the model from a formula.
 
@@ -123,14 +114,10 @@ class MultiIndexRegression(ForwardModel):
         ----------
         formula : str
             ``response ~ predictors``. Numbers that stand for classes go inside ``C()``.
-        data : DataFrame
-            A pandas, Polars, Arrow or Dask table.
-        subset : array_like, optional
-            A mask, or index labels, of the rows to use.
-        target, max_d, groups, weights, cluster, time, freq_weights, missing
-            As for the class. Those with a value for each row may name a column.
-        eval_env : int or dict, default 0
-            Where the formula's other names are found: so many frames above the caller.
+        $table
+        target, max_d, groups
+            As for the class.
+        $columns
 
         Returns
         -------
@@ -144,36 +131,35 @@ class MultiIndexRegression(ForwardModel):
         1
         """
         caller, options = caller_names(eval_env), {"target": target, "max_d": max_d}
-        sampling = Sampling(weights, freq_weights, cluster, time, missing)
         return cls._read_formula(formula, data, caller, subset, sampling, groups, **options)
 
     def _check(self) -> None:
         super()._check()
-        target, max_d = self.options["target"], self.options["max_d"]
+        target, max_d = self._options["target"], self._options["max_d"]
         if not (isinstance(target, str) and target in _TARGETS):
             raise ValueError(f"target must be 'distribution' or 'mean', not {target!r}.")
         if not is_integer(max_d) or max_d < 1:
             raise ValueError(f"max_d must be a whole number, 1 or more, not {max_d!r}.")
-        check_size(self.outcome, self.n_strata)
+        check_size(self._outcome, self._n_strata)
 
     @cached_property
-    def outcome(self) -> Outcome:
-        return Outcome.of(self.sample, self.title)
+    def _outcome(self) -> Outcome:
+        return Outcome.of(self.sample, self._title)
 
-    def row_builder(self) -> Callable[[LocalSample], LocalRows]:
-        return self.outcome.rows
+    def _row_builder(self) -> Callable[[LocalSample], LocalRows]:
+        return self._outcome.rows
 
     @property
-    def strata(self) -> Array | None:
-        return np.arange(self.n_strata) if "groups" in self.sample.sides else None
+    def _strata(self) -> Array | None:
+        return np.arange(self._n_strata) if "groups" in self.sample.sides else None
 
     @cached_property
-    def forward(self) -> Forward:
+    def _forward(self) -> Forward:
         """The array-level fit, which keeps its search for every d."""
         self.sample.require_rows("Another fit, as for a new d or test,")
-        spread = self.options["target"] != "mean"
+        spread = self._options["target"] != "mean"
         return forward_of(
-            self.sample, spread=spread, outcome=self.outcome, compressed=self.compressed
+            self.sample, spread=spread, outcome=self._outcome, compressed=self._compressed
         )
 
     def fit(self, d: int | None = None, *, resistant: bool = False) -> MultiIndexRegressionResults:
@@ -205,13 +191,13 @@ class MultiIndexRegression(ForwardModel):
         self._check_rows()
         if check_flag("resistant", resistant):
             return without_gross_rows(self, lambda others: others.fit(d))
-        rank = self.whiten().rank
+        rank = self._whiten().rank
         if d is not None and d > rank:
             raise ValueError(f"d can be at most {rank}, the number of predictors, and is {d}.")
         needed = max(d or 0, 1)
-        if needed * (rank - needed) > MAX_PARAMS or needed > self.forward.most_d:
+        if needed * (rank - needed) > MAX_PARAMS or needed > self._forward.most_d:
             raise self._too_many_params(needed, rank)
-        inference = ForwardInference.of(self, self.forward, self.outcome, d)
+        inference = ForwardInference.of(self, self._forward, self._outcome, d)
         if not inference.estimate.fit.converged:
             from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
@@ -220,11 +206,11 @@ class MultiIndexRegression(ForwardModel):
 
     def _check_rows(self) -> None:
         """Refuse a constant response, and a group so small that its means would be its rows."""
-        if self.is_wide:
+        if self._is_wide:
             raise NotAvailable(str(self._too_wide()))
-        compressed, p = self.compressed, len(self.predictor_names)
+        compressed, p = self._compressed, len(self.predictor_names)
         small = np.flatnonzero(compressed.counts < FEWEST_IN_GROUP)
-        if self.n_strata > 1 and small.size:
+        if self._n_strata > 1 and small.size:
             groups = self.sample.sides["groups"]
             levels = [str((groups.factors[0].levels or ())[at]) for at in small]
             raise ValueError(
@@ -233,12 +219,12 @@ class MultiIndexRegression(ForwardModel):
                 "factor a predictor."
             )
         constant = np.linalg.norm(compressed.root[:, p:], axis=0) <= compressed.noise[p:]
-        if self.outcome.shortest:
+        if self._outcome.shortest:
             return
         if constant.all():
-            raise self.constant_response()
+            raise self._constant_response()
         if constant.any():
-            names = [name for name, flag in zip(self.outcome.names, constant, strict=True) if flag]
+            names = [name for name, flag in zip(self._outcome.names, constant, strict=True) if flag]
             raise ValueError(f"The response {listing(names)} does not vary. Leave it out.")
 
     def _too_many_params(self, d: int, rank: int) -> NotAvailable:
@@ -246,12 +232,12 @@ class MultiIndexRegression(ForwardModel):
         if tilts > MAX_PARAMS:
             cause = f"The limit is {MAX_PARAMS:,} free coefficients, and d = {d} has {tilts:,}"
         else:
-            worth = f", worth {self.forward.size:,.0f} of equal weight" * self.sample.weighted
+            worth = f", worth {self._forward.size:,.0f} of equal weight" * self.sample.weighted
             rows = f"{self.sample.nobs:,}{worth}"
-            groups = f" in {self.n_strata:,} groups" * (self.n_strata > 1)
+            groups = f" in {self._n_strata:,} groups" * (self._n_strata > 1)
             cause = (
                 f"There are too few rows: d = {d} with {rank:,} predictors{groups} needs "
-                f"{self.forward.rows_needed(d):,}, and there are {rows}"
+                f"{self._forward.rows_needed(d):,}, and there are {rows}"
             )
         return NotAvailable(
             f"{cause}. Use {'a smaller d or ' * (d > 1)}fewer predictors; or fit_regularized() of "
@@ -260,21 +246,12 @@ class MultiIndexRegression(ForwardModel):
         )
 
 
-def _refine(
-    model: ReductionModel, sample: Sample | None = None, d: int | None = None
+def forward_results(
+    sample: Sample, formula: str | None = None, **options: Any
 ) -> MultiIndexRegressionResults:
-    """Fit another model's rows; or for a picture, the mean alone in a `sample` made from them."""
-    options = MultiIndexRegression.defaults
-    if sample is not None:
-        options = options | {"target": "mean"}
-    elif isinstance(model, MultiIndexRegression):
-        options = model.options
-    sample = sample or model.forward_sample()
+    """Fit rows that another model has read. The fit has a formula if that model has one."""
     sample.require_rows("refine")
     # The formula is written afterwards: what would look like a slip in a user's is none here.
-    refined = MultiIndexRegression.from_sample(sample, None, dict(options))
-    refined.formula = model.formula and refined._compose(sample)
-    return refined.fit(d)
-
-
-ReductionModel.refiner = _refine
+    model = MultiIndexRegression._from_sample(sample, None, _DEFAULTS | options)
+    model.formula = formula and model._compose(sample)
+    return model.fit()

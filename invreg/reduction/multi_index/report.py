@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from invreg.reduction.analysis.predictor_tests import drop1
-from invreg.reduction.analysis.report import MOST_PREDICTORS, by_term, heading
+from invreg.reduction.analysis.report import MOST_PREDICTORS, by_term, heading, row_facts, row_notes
+from invreg.reduction.analysis.term_tests import test_each_term
 from invreg.reduction.common.subspace import direction_labels
 from invreg.reduction.forward.hazard import Hazard
 from invreg.reduction.multi_index import tables
 from invreg.reduction.multi_index.inference import NOT_CONVERGED, ForwardInference
 from invreg.summary import Panel, Summary, coefficient_panel, pvalue
-from invreg.tables.errors import listing
 
 _CLEAR_TREND = 0.7
 """The least correlation of an index with the link for which the summary gives its sign."""
@@ -26,10 +25,9 @@ def summarize(inference: ForwardInference, alpha: float) -> Summary:
     model = inference.model
     coefficients, shown = _coefficients(inference, alpha)
     outcome, loss = inference.outcome, inference.estimate.fit.links[0].loss
-    fitted = "log odds" if outcome.levels else model.options["target"]
+    fitted = "log odds" if outcome.levels else model._options["target"]
     facts = [
-        *inference.row_facts(),
-        ("No. Predictors", f"{len(inference.subspace.kept):,}"),
+        *row_facts(inference),
         ("Hazard's errors", loss.error) if isinstance(loss, Hazard) else ("Target", fitted),
         (
             "Cox-Snell R2" if outcome.shortest else "R2 of predict()",
@@ -39,13 +37,13 @@ def summarize(inference: ForwardInference, alpha: float) -> Summary:
     ]
     panels = [_dimensions(inference), _terms(inference), *coefficients]
     notes = [*_on_dimension(inference), *_on_coefficients(inference, shown), *_on_fit(inference)]
-    return Summary(f"{model.title} Results", heading(model), facts, panels, notes)
+    return Summary(f"{model._title} Results", heading(model), facts, panels, notes)
 
 
 def _dimensions(inference: ForwardInference) -> Panel:
     rows = []
     for d, (changes, rsquared, gain) in enumerate(tables.held_out(inference).to_numpy()[1:]):
-        statistic, df, p = inference.test_dimension("forward", d, 0, None)
+        statistic, df, p = inference.test_dimension(d)
         test = [f"{statistic:.1f}", f"{df:g}", pvalue(p)]
         rows.append([changes, *test, f"{rsquared:z.3f}", f"{gain:+z.3f}"])
     headers = ["Dimension", "changes", "statistic", "df", "adjusted P", "held-out R2", "gain"]
@@ -53,7 +51,7 @@ def _dimensions(inference: ForwardInference) -> Panel:
 
 
 def _terms(inference: ForwardInference) -> Panel:
-    table = drop1(inference, "forward", None).assign(share=tables.importance(inference))
+    table = test_each_term(inference, "forward", None).assign(share=tables.importance(inference))
     if len(table) > MOST_PREDICTORS:
         table = table.sort_values(["share", "statistic"], ascending=False).head(MOST_PREDICTORS)
     rows = [
@@ -113,7 +111,7 @@ def _on_coefficients(inference: ForwardInference, shown: int) -> list[str]:
     if not fit.d:
         notes.append("With no direction, the terms are tested in a linear fit.")
     if fit.n_params:
-        within = " within groups" * (model.n_strata > 1)
+        within = " within groups" * (model._n_strata > 1)
         robust = "allow for unequal spread" if fit.links[0].loss.quadratic else "are robust"
         if model.sample.clustering:
             robust = "allow for dependence between rows"
@@ -165,6 +163,4 @@ def _on_fit(inference: ForwardInference) -> list[str]:
         notes.append(f"predict() averages {', '.join(parts)}. {alone} uses this fit alone.")
     if len(inference.outcome.names) > 1:
         notes.append("Each R2 is the mean over the responses.")
-    if inference.set_aside:
-        notes.append(f"Set aside as constant or collinear: {listing(inference.set_aside, 10)}.")
-    return notes + inference.model.sample.notes()
+    return notes + row_notes(inference)

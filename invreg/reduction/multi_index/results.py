@@ -7,23 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from invreg.core.arguments import check_alpha
 from invreg.core.errors import NotAvailable
+from invreg.core.resampling import Seed
 from invreg.core.saving import saved
-from invreg.reduction.analysis.results import ReductionResults
+from invreg.reduction.analysis.resistance import with_outliers
+from invreg.reduction.analysis.results import DirectionResults
+from invreg.reduction.forward.rule import Rule
 from invreg.reduction.multi_index import report, tables
 from invreg.reduction.multi_index.inference import ForwardInference
-from invreg.reduction.multi_index.predictions import Predictions, Rule, apply_rule
+from invreg.reduction.multi_index.predictions import Predictions, apply_rule
 from invreg.summary import Summary
 from invreg.tables.errors import listing
 
 
 @saved("multi-index results")
 @dataclass(frozen=True, eq=False, repr=False)
-class MultiIndexRegressionResults(ReductionResults):
+class MultiIndexRegressionResults(DirectionResults):
     """The directions and the link of `MultiIndexRegression`.
 
-    It has all that `ReductionResults` has. A method that is given another d uses the best fit with
-    that many directions, which need not be among these.
+    A method that is given another d uses the best fit with that many directions, which need not be
+    among these.
 
     Examples
     --------
@@ -34,17 +38,17 @@ class MultiIndexRegressionResults(ReductionResults):
     (1, True, (3, 1))
     """
 
-    inference: ForwardInference
+    _fit: ForwardInference
 
     @property
     def converged(self) -> bool:
         """Whether a further step would move the directions by a small part of their error."""
-        return self.inference.estimate.fit.converged
+        return self._fit.estimate.fit.converged
 
     @property
     def mean_dimension(self) -> int:
         """How many of the directions change the mean. Those after them change only the spread."""
-        return self.inference.estimate.fit.mean_d
+        return self._fit.estimate.fit.mean_d
 
     @property
     def params(self) -> pd.DataFrame:
@@ -53,7 +57,7 @@ class MultiIndexRegressionResults(ReductionResults):
         Each is the change in an index, in standard deviations, for one standard deviation of a
         predictor. The indices are uncorrelated.
         """
-        return tables.by_predictor(self.inference, self.inference.estimate.coefficients)
+        return tables.by_predictor(self._fit, self._fit.estimate.coefficients)
 
     @property
     def bse(self) -> pd.DataFrame:
@@ -61,18 +65,18 @@ class MultiIndexRegressionResults(ReductionResults):
 
         With several directions they are those of the subspace: turning within it is no error.
         """
-        return tables.by_predictor(self.inference, self.inference.estimate.standard_errors)
+        return tables.by_predictor(self._fit, self._fit.estimate.standard_errors)
 
     @property
     def tvalues(self) -> pd.DataFrame:
         """`params` over `bse`, or NaN for a coefficient that is not free to vary."""
-        return tables.z_values(self.inference)
+        return tables.z_values(self._fit)
 
     @property
     def pvalues(self) -> pd.DataFrame:
         """The two-sided p-values of `tvalues`. `drop1` tests a term in all directions."""
         return tables.by_predictor(
-            self.inference, self.inference.estimate.covariance.pvalues(self.tvalues.to_numpy())
+            self._fit, self._fit.estimate.covariance.pvalues(self.tvalues.to_numpy())
         )
 
     @property
@@ -83,7 +87,7 @@ class MultiIndexRegressionResults(ReductionResults):
         it moves by its own spread and the other terms stay. For a straight link it is
         proportional to the squared standardised coefficient. Units and contrasts do not matter.
         """
-        return tables.importance(self.inference)
+        return tables.importance(self._fit)
 
     @property
     def fittedvalues(self) -> "pd.Series | pd.DataFrame":
@@ -106,7 +110,7 @@ class MultiIndexRegressionResults(ReductionResults):
         There is one for each of several responses. For survival it is Cox and Snell's, from the
         likelihood. `held_out` has figures free of overfitting.
         """
-        values, names = self.inference.rsquared(), self.inference.outcome.names
+        values, names = self._fit.rsquared(), self._fit.outcome.names
         return float(values[0]) if len(values) == 1 else pd.Series(values, names, copy=True)
 
     def cov_params(self) -> pd.DataFrame:
@@ -120,7 +124,7 @@ class MultiIndexRegressionResults(ReductionResults):
         >>> res.cov_params().shape
         (3, 3)
         """
-        return tables.covariance(self.inference)
+        return tables.covariance(self._fit)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return confidence intervals for `params`.
@@ -143,7 +147,7 @@ class MultiIndexRegressionResults(ReductionResults):
         >>> bool(res.conf_int().loc[("dir1", "S"), "lower"] > 0)
         True
         """
-        return tables.intervals(self.inference, alpha)
+        return tables.intervals(self._fit, alpha)
 
     def held_out(self) -> pd.DataFrame:
         """Measure what each direction adds, on rows that took no part in finding it.
@@ -166,7 +170,7 @@ class MultiIndexRegressionResults(ReductionResults):
         >>> int(res.held_out()["gain"].idxmax())
         1
         """
-        return tables.held_out(self.inference)
+        return tables.held_out(self._fit)
 
     def directions(self, d: int | None = None, *, standardized: bool = False) -> pd.DataFrame:
         """Return the directions at unit length, as predictors × directions.
@@ -188,8 +192,84 @@ class MultiIndexRegressionResults(ReductionResults):
         """
         return super().directions(self.dimension if d is None else d, standardized=standardized)
 
+    def dimension_test(
+        self, method: str | None = None, *, n_resamples: int = 999, rng: Seed = None
+    ) -> pd.DataFrame:
+        """Test each dimension d against one more direction, up to the first that is kept.
+
+        Parameters
+        ----------
+        method : {"forward"}, optional
+            The only test.
+        n_resamples, rng
+            Not used, since the test draws nothing at random.
+
+        Returns
+        -------
+        DataFrame
+            `statistic`, `df` and `pvalue`, indexed by d.
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> res = invreg.MultiIndexRegression.from_formula("M ~ L + W + S", shells).fit()
+        >>> (res.dimension_test()["pvalue"] < 0.05).tolist()
+        [True, False]
+        """
+        self._fit.check_method("dimension_test", method, self._fit.dimension_tests)
+        rows = list(map(self._fit.test_dimension, range(self._fit.count_tests())))
+        return pd.DataFrame(rows, columns=["statistic", "df", "pvalue"]).rename_axis("d")
+
+    def select_dimension(
+        self,
+        method: str | None = None,
+        alpha: float = 0.05,
+        *,
+        n_resamples: int | None = None,
+        rng: Seed = None,
+    ) -> int:
+        """Return the first d that `dimension_test` keeps.
+
+        Parameters
+        ----------
+        method : {"forward"}, optional
+            The only test.
+        alpha : float, default 0.05
+            The level of each test.
+        n_resamples, rng
+            Not used.
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> res = invreg.MultiIndexRegression.from_formula("M ~ L + W + S", shells).fit()
+        >>> res.select_dimension(alpha=0.01)
+        1
+        """
+        fit = self._fit
+        fit.check_method("select_dimension", method, fit.dimension_tests)
+        check_alpha(alpha)
+        return next((d for d in range(fit.max_d) if fit.test_dimension(d)[2] > alpha), fit.max_d)
+
+    def refine(self) -> "MultiIndexRegressionResults":
+        """Fit the same model with its dimension chosen, as any other reduction's `refine` does.
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> res = invreg.MultiIndexRegression.from_formula("M ~ L + W + S", shells).fit(d=2)
+        >>> res.refine().dimension
+        1
+        """
+        self._fit.sample.require_rows("refine")
+        refined: MultiIndexRegressionResults = self.model.fit()
+        return with_outliers(refined, self._fit.n_outliers, self._fit.outliers)
+
     def _rule(self, d: int | None) -> Rule:
-        return self.inference.rule(None if d is None else self.inference.check_d(d, "predict"))
+        return self._fit.rule(None if d is None else self._fit.check_d(d, "predict"))
 
     def predict(
         self, new: Any = None, d: int | None = None, *, groups: Any = None
@@ -258,7 +338,7 @@ class MultiIndexRegressionResults(ReductionResults):
         >>> res.predict_survival([[0, 0, 0]], times=[0, 1]).round(1).values.tolist()
         [[1.0, 0.4]]
         """
-        if not self.inference.outcome.shortest:
+        if not self._fit.outcome.shortest:
             raise NotAvailable("Survival curves need a censored response. Fit Surv(time, event).")
         at = np.array(times, dtype=float, ndmin=1)
         if at.ndim > 1 or not at.size or not (np.isfinite(at) & (at >= 0)).all():
@@ -350,4 +430,4 @@ class MultiIndexRegressionResults(ReductionResults):
         >>> res.summary().as_csv().splitlines()[0]
         'Multi-Index Regression Results'
         """
-        return report.summarize(self.inference, alpha)
+        return report.summarize(self._fit, alpha)

@@ -8,7 +8,7 @@ products' regression on z if r is a residual, and otherwise zt' + tz', for the t
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
 from invreg.core.rows import Block, Rows
 from invreg.core.saving import saved
-from invreg.reduction.analysis.inference import Row
+from invreg.reduction.analysis.reduction import Row
 from invreg.reduction.common.classical import trailing_sums
 from invreg.reduction.common.subspace import Subspace
 from invreg.reduction.common.variates import Variates
@@ -53,6 +53,8 @@ class Hessian:
     trend: Array
     """The covariance of r with each variate."""
     residuals: bool
+
+    revealing: ClassVar = ("origin", "mean", "contrast", "trend")
 
     def variates(self, subspace: Subspace, nobs: int) -> Variates:
         right, cross = (v[:, None] / np.sqrt(self.variance) for v in (self.contrast, self.trend))

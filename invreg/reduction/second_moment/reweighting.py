@@ -9,7 +9,9 @@ import numpy as np
 from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
 from invreg.core.rows import Block, LocalRows, Rows
-from invreg.reduction.analysis.reweighting import (
+from invreg.reduction.common.subspace import Subspace
+from invreg.reduction.common.variates import Variates
+from invreg.reduction.inverse.reweighting import (
     RIDGE,
     Reweighting,
     indicators,
@@ -17,8 +19,6 @@ from invreg.reduction.analysis.reweighting import (
     shares,
     whitener,
 )
-from invreg.reduction.common.subspace import Subspace
-from invreg.reduction.common.variates import Variates
 from invreg.reduction.second_moment.hessian_tests import Hessian
 from invreg.reduction.second_moment.slice_moments import SliceMoments
 from invreg.stats.leverage import one_minus_leverage

@@ -12,12 +12,12 @@ from scipy.special import chdtrc
 from invreg.core.arguments import is_integer
 from invreg.core.arrays import Array, read_only
 from invreg.core.rows import Block, Rows
-from invreg.reduction.analysis.inference import Row
-from invreg.reduction.analysis.rank_tests import RankTests
-from invreg.reduction.analysis.results import ReductionResults
+from invreg.reduction.analysis.reduction import Row
 from invreg.reduction.common.forward_model import SlicedModel
 from invreg.reduction.common.subspace import Subspace
 from invreg.reduction.common.variates import Variates, complete_contrasts
+from invreg.reduction.inverse.kernel import KernelReduction
+from invreg.reduction.inverse.results import ReductionResults
 from invreg.reduction.second_moment.pairs import (
     RUN,
     Pairs,
@@ -29,6 +29,7 @@ from invreg.reduction.second_moment.pairs import (
 )
 from invreg.reduction.second_moment.reweighting import SlicedReweighting
 from invreg.reduction.second_moment.slice_moments import SliceMoments
+from invreg.sample.lone import withhold
 from invreg.stats.chisquare import scaled_chi2
 from invreg.stats.clusters import ClusterTest, cluster_products, null_scores
 from invreg.stats.leverage import one_minus_leverage
@@ -43,27 +44,27 @@ _FEWEST_ROWS = 5
 class SecondMomentModel(SlicedModel):
     """A sliced model whose subclass supplies a `kernel` of the slices' moments."""
 
-    needs_group_covariances = True
+    _needs_group_covariances = True
 
     @staticmethod
     @abstractmethod
-    def kernel(moments: SliceMoments) -> Array:
+    def _kernel(moments: SliceMoments) -> Array:
         """Return the matrix whose eigenvectors are the directions, for one fit or a batch."""
 
-    def default_slices(self) -> int:
+    def _default_slices(self) -> int:
         rows_each = max(20, 2 * len(self.predictor_names))
-        return min(_MOST_SLICES, max(2, self.sample.nobs // self.n_strata // rows_each))
+        return min(_MOST_SLICES, max(2, self.sample.nobs // self._n_strata // rows_each))
 
     def _decompose(self) -> tuple[Self, Subspace, SliceMoments, Array]:
         """Return the fields of its inference."""
         model = self._with_usable_slices()
-        compressed, predictors = model.compressed, model.whiten()
+        compressed, predictors = model._compressed, model._whiten()
         total = compressed.weights.sum()
         whitener = predictors.whitener * np.sqrt(total)
-        means = (compressed.means - compressed.stratum_means(model.strata)) @ whitener
+        means = (compressed.means - compressed.stratum_means(model._strata)) @ whitener
         covariances = compressed.group_covariances(whitener)
-        moments = SliceMoments(compressed.weights / total, means, covariances, model.strata)
-        values, rotation = np.linalg.eigh(self.kernel(moments))
+        moments = SliceMoments(compressed.weights / total, means, covariances, model._strata)
+        values, rotation = np.linalg.eigh(self._kernel(moments))
         values, rotation = np.maximum(values[::-1], 0), rotation[:, ::-1]
         subspace = Subspace.rotate(compressed, predictors, rotation, values)
         rotation = rotation * np.sign((subspace.vectors * (whitener @ rotation)).sum(axis=0))
@@ -72,18 +73,18 @@ class SecondMomentModel(SlicedModel):
     def _with_usable_slices(self) -> Self:
         """Return the model, with fewer slices than the default if ties leave one too small."""
         model, needed = self, min(_FEWEST_ROWS, len(self.predictor_names) + 1)
-        count = self.default_slices() if self.options["n_slices"] is None else 0
-        while model.compressed.counts.min() < needed and count > 2:
+        count = self._default_slices() if self._options["n_slices"] is None else 0
+        while model._compressed.counts.min() < needed and count > 2:
             count -= 1
-            model = self.altered(n_slices=count)
-        counts = model.compressed.counts
+            model = self._altered(n_slices=count)
+        counts = model._compressed.counts
         if counts.min() >= needed:
             return model
         at, (response, *others) = int(counts.argmin()), self.sample.sides["response"].factors
         which, remedy = f"Slice {at + 1} of {len(counts):,}", "Use a smaller n_slices"
-        if model.strata is not None:
+        if model._strata is not None:
             (groups,) = self.sample.sides["groups"].factors
-            level = (groups.levels or ())[model.strata[at]]
+            level = (groups.levels or ())[model._strata[at]]
             which = f"A slice of the group {level!r} of '{groups.expression.name}'"
             remedy = "Merge or drop the small groups, or use a smaller n_slices"
         elif response.levels is not None and not others:
@@ -99,29 +100,28 @@ class SecondMomentModel(SlicedModel):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SecondMomentInference(RankTests):
+class SecondMomentReduction(KernelReduction):
     """An estimator supplies `_statistics`: about Σ nₕ ‖E(uu' | h) - I‖² / 2, for variates u."""
 
     model: SecondMomentModel
     moments: SliceMoments
     """Those of the variates that `subspace.vectors` give."""
     counts: Array
+    classical: tuple[Array, Array] | None = None
+    """The classical tests of dimension, once the rows and the moments are gone."""
 
+    tests_at_once = True
     _reweighter: ClassVar[type[SlicedReweighting]]
-    has_basis: ClassVar[bool] = True
 
     def with_basis(self, basis: Any, caller: Mapping[str, Any]) -> Self:
         if not is_integer(basis):
             raise ValueError(
-                f"{self.model.title} always slices. Give slice counts, such as [3, 5, 8]."
+                f"{self.model._title} always slices. Give slice counts, such as [3, 5, 8]."
             )
         return self.refit(n_slices=basis)
 
     def basis_scores(self) -> dict[str, float]:
-        return {"rank": len(self.counts) - self.model.n_strata}
-
-    def facts(self) -> list[tuple[str, str]]:
-        return [("No. Slices", f"{len(self.counts):,}")]
+        return {"rank": len(self.counts) - self.model._n_strata}
 
     @abstractmethod
     def _statistics(self, moments: SliceMoments, members: Array, sizes: Array) -> Array:
@@ -137,7 +137,7 @@ class SecondMomentInference(RankTests):
 
     def _normal_tests(self, moments: SliceMoments, members: Array) -> tuple[Array, Array]:
         k = members.sum(axis=1).astype(int)
-        df = (len(self.counts) - self.model.n_strata) * k * (k + 1) // 2
+        df = (len(self.counts) - self.model._n_strata) * k * (k + 1) // 2
         return self._statistics(moments, members, self.counts), df
 
     @property
@@ -148,8 +148,7 @@ class SecondMomentInference(RankTests):
         table = complete_contrasts(np.empty((len(shares), 0)), shares, stratum)
         cross, means = (self.moments.means.T * shares) @ table, fit.mean[None]
         if strata is not None:
-            self.model.rows_for("The robust test")
-            means = self.model.compressed.stratum_means(strata)
+            means = self.model._compressed.stratum_means(strata)
             means = means[np.unique(strata, return_index=True)[1]]
         totals = self.nobs * np.bincount(stratum, shares)
         return Variates(fit.origin, means, totals, fit.vectors, table, True, cross, strata)
@@ -160,7 +159,7 @@ class SecondMomentInference(RankTests):
         variates = self._variates.rotate(combinations)
         pairs = Pairs.choose(members, n, len(self.counts))
         take = partial(_slice_sums, variates=variates, pairs=pairs, centres=self._centres(moments))
-        rows = self.model.rows_for("The robust test")
+        rows = self.model._rows_for("The robust test")
         means, sample, squared_weights, cubed = rows.reduce(take, origin=variates.origin)
         form = QuadraticForm(variates.right, coverage=pairs.coverage)
         # The products vary about their own group's covariance C: E‖uu' - I‖² - ‖C - I‖².
@@ -177,7 +176,7 @@ class SecondMomentInference(RankTests):
         null_mean = np.maximum(*null_means((means[0] - masses @ excess, means[1])))
         t1, t2 = form.moments(sums, null_mean / n)
         # Whitening leverage: a row's own part in a covariance takes w / n off its products.
-        t1 /= one_minus_leverage(self.model.n_strata * cubed / squared_weights.sum() / n)
+        t1 /= one_minus_leverage(self.model._n_strata * cubed / squared_weights.sum() / n)
         sizes = (n * moments.shares) ** 2 / squared_weights
         statistics = self._statistics(moments, members, sizes) / self._shrinkage(sizes)
         return np.column_stack(scaled_chi2(statistics, t1, t2))
@@ -185,42 +184,51 @@ class SecondMomentInference(RankTests):
     def _cluster_tests(self, combinations: Array, members: Array) -> Callable[[int], ClusterTest]:
         """Return the test of any one hypothesis by the scores of whole clusters, from one pass."""
         moments, variates = self.moments.of(combinations), self._variates.rotate(combinations)
-        h, rows = len(self.counts), self.model.rows_for("The robust test")
+        h, rows = len(self.counts), self.model._rows_for("The robust test")
         pairs = Pairs.choose(members, self.nobs, h)
         factors = partial(_factors, variates=variates, pairs=pairs, centres=self._centres(moments))
         table = cluster_products(rows, factors, (h, h + len(pairs.first)), variates.origin)
-        scores = null_scores(table[..., :h], table[..., h:], h - self.model.n_strata)
+        scores = null_scores(table[..., :h], table[..., h:], h - self.model._n_strata)
         statistics = self._statistics(moments, members, self.counts) / self._shrinkage(self.counts)
         return lambda at: ClusterTest(statistics[at], pairs.select(scores, at))
 
     @cached_property
     def _trailing_tests(self) -> Callable[[int], ClusterTest]:
+        self.sample.require_rows("The robust test")
         return self._cluster_tests(self.moments.ranked_axes(), trailing(self.max_d))
 
     def cluster_test(self, d: int) -> ClusterTest:
         return self._trailing_tests(d)
 
     def classical_test(self, method: str) -> tuple[Array, Array]:
-        return self._normal_tests(self.moments, trailing(self.max_d))
+        return self.classical or self._normal_tests(self.moments, trailing(self.max_d))
+
+    @cached_property
+    def _robust_tests(self) -> Array:
+        self.sample.require_rows("The robust test")
+        return self._sandwich_tests(self.moments.ranked_axes(), trailing(self.max_d))
 
     def robust_test(self, d: int) -> Row:
-        if "sandwich" not in self.memo:
-            axes = self.moments.ranked_axes()
-            self.memo["sandwich"] = self._sandwich_tests(axes, trailing(len(axes)))
-        return tuple(self.memo["sandwich"][d])
+        return tuple(self._robust_tests[d])
+
+    def without_data(self) -> Self:
+        """A slice's covariances give away a row that is alone in its level within that slice."""
+        bare, classical = super().without_data(), self.classical_test("chi2")
+        return replace(bare, moments=withhold(self.moments, True), classical=classical)
 
     def trailing_rows(self, rows: Rows, d: int) -> PairedRows:
         data = self._variates.rotate(self.moments.ranked_axes()).gather(rows)
         return replace(data, u=every_product(data.u[:, d:]))
 
     def reweighting(self, purpose: str) -> SlicedReweighting:
-        rows = self.model.rows_for(purpose)
-        return self._reweighter(rows, self._variates, self.moments, self.model.kernel)
+        rows = self.model._rows_for(purpose)
+        return self._reweighter(rows, self._variates, self.moments, self.model._kernel)
 
-    def test_predictors(self, method: str, column_sets: Sequence[Array]) -> Sequence[Row]:
+    def test_predictors(self, method: str, column_sets: Sequence[Array]) -> list[Row]:
+        self.sample.require_rows("A test of predictors")
         combinations, members = own_parts(self.subspace, column_sets)
         statistics, df = self._normal_tests(self.moments.of(combinations), members)
-        if self.model.sample.clustering:
+        if self.sample.clustering:
             tests = map(self._cluster_tests(combinations, members), range(len(members)))
             pvalues = np.array([test.row()[2] for test in tests])
         elif method == "robust":
@@ -249,9 +257,12 @@ def _factors(block: Block, variates: Variates, pairs: Pairs, centres: Array) -> 
 class SecondMomentResults(ReductionResults):
     """The results of SAVE or directional regression."""
 
-    inference: SecondMomentInference
+    _fit: SecondMomentReduction
 
     @property
     def slice_sizes(self) -> Array:
         """The number of rows in each slice, from the lowest response to the highest."""
-        return read_only(self.inference.counts)
+        return read_only(self._fit.counts)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [("No. Slices", f"{len(self.slice_sizes):,}")]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -56,6 +57,8 @@ class Marginals:
     """Variates × predictors: their cross-products, which are also the coefficients."""
     residual_squares: Array
 
+    revealing: ClassVar = ("variates", "cross", "residual_squares")
+
     @property
     def squares(self) -> Array:
         """Each predictor's sum of squares within the strata."""
@@ -104,7 +107,7 @@ class Marginals:
 
 def marginal_fits(model: ReductionModel) -> Marginals:
     """Fit each predictor on the basis, and warn of those that are constant."""
-    rows, strata, p = model.rows_for("Fitting"), model.strata, len(model.predictor_names)
+    rows, strata, p = model._rows_for("Fitting"), model._strata, len(model.predictor_names)
     origin = rows.centre()
     check_cells(
         4 * p * (rows.n_cells + len(origin) - p),
@@ -178,8 +181,8 @@ def _column_squares(values: Array, weights: Array | None) -> Array:
 
 def _check_basis(model: ReductionModel, rank: int) -> None:
     if rank == 0:
-        raise model.constant_response()
-    if model.sample.nobs < (needed := rank + model.n_strata + 2):
+        raise model._constant_response()
+    if model.sample.nobs < (needed := rank + model._n_strata + 2):
         raise ValueError(
             f"There are too few rows: a basis of rank {rank:,} needs at least {needed:,}, and "
             f"{model.sample.nobs:,} are usable. Use fewer slices or a smaller basis."

@@ -16,12 +16,13 @@ from invreg.core.extras import require
 from invreg.core.resampling import Seed, as_generator
 from invreg.core.saving import saved
 from invreg.reduction.analysis.predictor_rows import independent_size
-from invreg.reduction.analysis.results import ReductionResults
 from invreg.reduction.common.inverse_model import InverseModel
 from invreg.reduction.common.model import ReductionModel
 from invreg.reduction.common.subspace import direction_labels
+from invreg.reduction.inverse.report import Choice
+from invreg.reduction.inverse.results import ReductionResults
 from invreg.reduction.wide.folds import fold_problem
-from invreg.reduction.wide.inference import WideInference, given_dimension
+from invreg.reduction.wide.inference import WideReduction, flattery_note, given_dimension
 from invreg.reduction.wide.marginals import Marginals, marginal_fits
 from invreg.reduction.wide.scoring import (
     STEPS_PAST_BEST,
@@ -31,6 +32,7 @@ from invreg.reduction.wide.scoring import (
     sparse_path,
 )
 from invreg.sample.local import LocalSample
+from invreg.sample.lone import require_whole
 from invreg.summary import Panel
 
 _MOST_FOLDS = 100
@@ -94,7 +96,7 @@ def fit_regularized(
         require("sklearn", "sklearn")
     n_folds = whole_number(n_folds, "n_folds", 2, min(self.sample.nobs, _MOST_FOLDS))
     generator = as_generator(rng)
-    rows = self.rows_for("fit_regularized").local("fit_regularized")
+    rows = self._rows_for("fit_regularized").local("fit_regularized")
     marginals = marginal_fits(self)
     kept = marginals.kept
     most = min(len(kept), len(marginals.cross))
@@ -125,7 +127,7 @@ def fit_regularized(
     subspace = marginals.subspace(vectors, eigenvalues)
     rotation *= np.sign((subspace.vectors[kept] * vectors).sum(axis=0))
     path = replace(path, columns=kept[path.columns], coefficients=path.coefficients @ rotation)
-    inference = RegularizedInference(
+    reduction = RegularizedReduction(
         self,
         subspace,
         penalty,
@@ -138,7 +140,7 @@ def fit_regularized(
         tried,
         given=given,
     )
-    return RegularizedResults(inference)
+    return RegularizedResults(reduction)
 
 
 def _trend(marginals: Marginals) -> Array:
@@ -170,22 +172,23 @@ class RegularizedResults(ReductionResults):
     (['n_selected', 'cv_rsquared', 'cv_se'], True)
     """
 
-    inference: "RegularizedInference"
+    _fit: "RegularizedReduction"
 
     @property
     def penalty(self) -> str:
         """The kind of penalty: "lasso" or "ridge"."""
-        return self.inference.penalty
+        return self._fit.penalty
 
     @property
     def alpha(self) -> float:
         """The weight of the penalty."""
-        return float(self.inference.path.alphas[self.inference.path.chosen])
+        return float(self._fit.path.alphas[self._fit.path.chosen])
 
     @property
     def selected(self) -> list[str]:
         """The predictors whose coefficients are not zero, in the model's order."""
-        return self.inference.selected
+        names = self.model.predictor_names
+        return [names[at] for at in np.flatnonzero(self._fit.subspace.vectors.any(axis=1))]
 
     @property
     def path(self) -> pd.DataFrame:
@@ -194,13 +197,19 @@ class RegularizedResults(ReductionResults):
         `cv_rsquared` is the share of the variance of the d scores of the response that the reduced
         predictors explain in held-out rows. For the ridge, they are first scaled back to size.
         """
-        return self.inference.table
+        path, explained = self._fit.path, self._fit.path.explained
+        columns = {
+            "n_selected": path.coefficients.any(axis=2).sum(axis=1),
+            "cv_rsquared": explained.mean(axis=1),
+            "cv_se": explained.std(axis=1, ddof=1) / np.sqrt(explained.shape[1]),
+        }
+        return pd.DataFrame(columns, pd.Index(path.alphas, name="alpha", copy=True))
 
     @property
     def dimension_path(self) -> pd.Series:
         """For each d that was tried, the held-out R² summed over its directions."""
-        d = self.inference.max_d
-        sums = self.inference.tried or {d: d * self.path["cv_rsquared"][self.alpha]}
+        d = self._fit.max_d
+        sums = self._fit.tried or {d: d * self.path["cv_rsquared"][self.alpha]}
         return pd.Series(sums, name="cv_rsquared_sum").rename_axis("d")
 
     @property
@@ -210,7 +219,8 @@ class RegularizedResults(ReductionResults):
         It leaves out the predictors that no alpha selects. At the chosen alpha, each reduced
         predictor has variance 1.
         """
-        path, names = self.inference.path, self.model.predictor_names
+        path, names = self._fit.path, self.model.predictor_names
+        require_whole(path.coefficients, "The path of the coefficients")
         used = path.coefficients.any(axis=(0, 2))
         labels = [direction_labels(self.dimension), [names[at] for at in path.columns[used]]]
         values = path.coefficients[:, used].transpose(0, 2, 1).reshape(len(path.alphas), -1)
@@ -220,7 +230,7 @@ class RegularizedResults(ReductionResults):
     @property
     def canonical_correlations(self) -> Array:
         """The correlation of each reduced predictor with its best fit, in the training rows."""
-        return read_only(self.inference.correlations)
+        return read_only(self._fit.correlations)
 
     @property
     def slice_sizes(self) -> Array:
@@ -229,12 +239,65 @@ class RegularizedResults(ReductionResults):
             raise NotAvailable(
                 "slice_sizes is for SlicedInverseRegression. This model has a basis."
             )
-        return read_only(self.inference.counts)
+        return read_only(self._fit.counts)
+
+    def _choice(self) -> Choice:
+        return Choice(self._panels(), self._notes())
+
+    def _facts(self) -> list[tuple[str, str]]:
+        facts = [("No. Slices", f"{len(self._fit.counts):,}")]
+        if isinstance(self.model, InverseModel):
+            facts = [("Basis Rank", f"{self._fit.basis_rank:,}")]
+        if self.penalty == "ridge":
+            return [*facts, ("Penalty", "ridge")]
+        return [*facts, ("Penalty", "adaptive lasso"), ("No. Selected", f"{len(self.selected):,}")]
+
+    def _notes(self) -> list[str]:
+        folds = f"{self._fit.path.explained.shape[1]}-fold cross-validation"
+        d = f"d = {self.rank}"
+        source = {
+            (False, False): f"{d} and alpha were chosen by {folds}.",
+            (False, True): f"alpha was given, and {d} was chosen by {folds}.",
+            (True, False): f"{d} was given, and alpha was chosen by {folds}.",
+            (True, True): f"{d} and alpha were given; R2 is from {folds}.",
+        }
+        notes = [
+            source[self._fit.given is not None, self._fit.alpha_given],
+            "No tests are shown: they are not valid after selection or shrinkage.",
+            "The directions hold only for linearly related predictors.",
+            *flattery_note(len(self.selected), self.nobs),
+        ]
+        _, explained, error = self.path.iloc[self._fit.path.chosen]
+        if explained <= 2 * error:
+            doubt = (
+                "These directions may be noise: in held-out rows they do not clearly do better "
+                "than no direction at all."
+            )
+            if isinstance(self.model, InverseModel) and not self.model._is_sliced:
+                doubt += " If the response has long tails, try slices, or a basis of its log."
+            notes.insert(0, doubt)
+        return notes
+
+    def _panels(self) -> list[Panel]:
+        table, chosen = self.path, self._fit.path.chosen
+        steps = range(-STEPS_PAST_BEST, STEPS_PAST_BEST + 1, STEPS_PAST_BEST // 2)
+        shown = [chosen + step for step in steps if 0 <= chosen + step < len(table)]
+        rows = [
+            [f"{alpha:.3g}", f"{size:,}", f"{explained:z.4f}", f"{error:.4f}"]
+            for alpha, size, explained, error in table.iloc[shown].itertuples()
+        ]
+        labels = [("heavier", "used", "lighter")[np.sign(at - chosen) + 1] for at in shown]
+        penalties = Panel(["Penalty", "alpha", "selected", "held-out R2", "std err"], labels, rows)
+        if len(self._fit.tried) < 2:
+            return [penalties]
+        labels = [f"d = {d}" + " (used)" * (d == self.rank) for d in self._fit.tried]
+        rows = [[f"{total:z.4f}"] for total in self._fit.tried.values()]
+        return [Panel(["Choice of dimension", "sum of held-out R2"], labels, rows), penalties]
 
 
-@saved("regularized inference")
+@saved("regularized reduction")
 @dataclass(frozen=True, eq=False, repr=False)
-class RegularizedInference(WideInference):
+class RegularizedReduction(WideReduction):
     """A penalised fit, with the cross-validated path that chose it."""
 
     penalty: str
@@ -249,25 +312,8 @@ class RegularizedInference(WideInference):
     """If d was chosen, the summed held-out R² of each that was tried."""
 
     fitted_by: ClassVar[str] = "fit_regularized"
-
-    @property
-    def selected(self) -> list[str]:
-        names = self.model.predictor_names
-        return [names[at] for at in np.flatnonzero(self.subspace.vectors.any(axis=1))]
-
-    @property
-    def table(self) -> pd.DataFrame:
-        explained = self.path.explained
-        columns = {
-            "n_selected": self.path.coefficients.any(axis=2).sum(axis=1),
-            "cv_rsquared": explained.mean(axis=1),
-            "cv_se": explained.std(axis=1, ddof=1) / np.sqrt(explained.shape[1]),
-        }
-        return pd.DataFrame(columns, pd.Index(self.path.alphas, name="alpha", copy=True))
-
-    def reweighting(self, purpose: str) -> None:
-        # Resamples of a penalised fit share its bias, so their intervals would not cover.
-        raise self.unavailable(purpose)
+    # Resamples of a penalised fit share its bias, so their intervals would not cover.
+    lacks = ("compare_bases", "bootstrap", "get_influence", "outliers")
 
     def training_points(self, sample: LocalSample, d: int) -> Array:
         points = super().training_points(sample, d)
@@ -275,53 +321,3 @@ class RegularizedInference(WideInference):
 
     def without_data(self) -> Self:
         return replace(super().without_data(), optimism=np.empty((0, self.max_d)))
-
-    def facts(self) -> list[tuple[str, str]]:
-        facts = [("No. Slices", f"{len(self.counts):,}")]
-        if isinstance(self.model, InverseModel):
-            facts = [("Basis Rank", f"{self.basis_rank:,}")]
-        if self.penalty == "ridge":
-            return [*facts, ("Penalty", "ridge")]
-        return [*facts, ("Penalty", "adaptive lasso"), ("No. Selected", f"{len(self.selected):,}")]
-
-    def notes(self) -> list[str]:
-        folds = f"{self.path.explained.shape[1]}-fold cross-validation"
-        d = f"d = {self.rank}"
-        source = {
-            (False, False): f"{d} and alpha were chosen by {folds}.",
-            (False, True): f"alpha was given, and {d} was chosen by {folds}.",
-            (True, False): f"{d} was given, and alpha was chosen by {folds}.",
-            (True, True): f"{d} and alpha were given; R2 is from {folds}.",
-        }
-        notes = [
-            source[self.given is not None, self.alpha_given],
-            "No tests are shown: they are not valid after selection or shrinkage.",
-            "The directions hold only for linearly related predictors.",
-            *self._flattery_note(len(self.selected)),
-        ]
-        _, explained, error = self.table.iloc[self.path.chosen]
-        if explained <= 2 * error:
-            doubt = (
-                "These directions may be noise: in held-out rows they do not clearly do better "
-                "than no direction at all."
-            )
-            if isinstance(self.model, InverseModel) and not self.model.is_sliced:
-                doubt += " If the response has long tails, try slices, or a basis of its log."
-            notes.insert(0, doubt)
-        return notes
-
-    def panels(self) -> list[Panel]:
-        table, chosen = self.table, self.path.chosen
-        steps = range(-STEPS_PAST_BEST, STEPS_PAST_BEST + 1, STEPS_PAST_BEST // 2)
-        shown = [chosen + step for step in steps if 0 <= chosen + step < len(table)]
-        rows = [
-            [f"{alpha:.3g}", f"{size:,}", f"{explained:z.4f}", f"{error:.4f}"]
-            for alpha, size, explained, error in table.iloc[shown].itertuples()
-        ]
-        labels = [("heavier", "used", "lighter")[np.sign(at - chosen) + 1] for at in shown]
-        penalties = Panel(["Penalty", "alpha", "selected", "held-out R2", "std err"], labels, rows)
-        if len(self.tried) < 2:
-            return [penalties]
-        labels = [f"d = {d}" + " (used)" * (d == self.rank) for d in self.tried]
-        rows = [[f"{total:z.4f}"] for total in self.tried.values()]
-        return [Panel(["Choice of dimension", "sum of held-out R2"], labels, rows), penalties]

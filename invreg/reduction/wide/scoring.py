@@ -7,6 +7,7 @@ With standardised predictors X and basis variates F, the first-moment directions
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -74,6 +75,8 @@ class PenaltyPath:
     explained: Array
     """Penalties × folds: the held-out R² of the scores."""
     chosen: int
+
+    revealing: ClassVar = ("coefficients",)
 
 
 def choose_dimension(

@@ -21,7 +21,7 @@ STRUCTURES = ("isotropic", "diagonal", "unstructured")
 
 def compare_structures(model: InverseModel, d: int | None) -> pd.DataFrame:
     """Fit each structure that the data allow, and test each against the next."""
-    model.require_classical("Comparing the structures' likelihoods")
+    model._require_classical("Comparing the structures' likelihoods")
     marginals, nobs = marginal_fits(model), model.sample.nobs
     check_inexact(model, marginals, "diagonal")
     p, q = len(marginals.kept), len(marginals.cross)
@@ -30,12 +30,12 @@ def compare_structures(model: InverseModel, d: int | None) -> pd.DataFrame:
     if _has_full_rank(model, marginals):
         llf.append(log_likelihoods(*canonical_analysis(model, odds=True), nobs)[0][d])
     names = pd.Index(STRUCTURES[: len(llf)], name="structure")
-    sizes = [count_parameters(marginals, name, d, model.n_strata) for name in names]
+    sizes = [count_parameters(marginals, name, d, model._n_strata) for name in names]
     table = information_criteria(np.array(llf), np.array(sizes), nobs).set_axis(names)
     table.insert(1, "n_parameters", sizes)
     table["statistic"] = np.append(np.maximum(2 * np.diff(llf), 0), np.nan)
     table["df"] = np.append(np.diff(sizes), np.nan)
-    df_resid = nobs - model.n_strata - d * (p + q - d) / p
+    df_resid = nobs - model._n_strata - d * (p + q - d) / p
     table["pvalue"] = [
         _pvalue(name, statistic / nobs, p, df_resid)
         for name, statistic in table["statistic"].items()
@@ -45,10 +45,10 @@ def compare_structures(model: InverseModel, d: int | None) -> pd.DataFrame:
 
 def _has_full_rank(model: InverseModel, marginals: Marginals) -> bool:
     p, kept = len(model.predictor_names), marginals.kept
-    if model.is_wide or model.sample.nobs < len(kept) + len(marginals.cross) + model.n_strata:
+    if model._is_wide or model.sample.nobs < len(kept) + len(marginals.cross) + model._n_strata:
         return False
-    compressed = model.compressed
-    return span(compressed.total_root(model.strata)[:, :p], compressed.noise[:p]).rank == len(kept)
+    compressed = model._compressed
+    return span(compressed.total_root(model._strata)[:, :p], compressed.noise[:p]).rank == len(kept)
 
 
 def _pvalue(structure: str, log_ratio: float, p: int, df_resid: float) -> float:

@@ -14,6 +14,8 @@ from invreg.core.saving import saved
 from invreg.reduction.common.classical import information_criteria
 from invreg.reduction.common.inverse_model import InverseModel
 from invreg.reduction.first_moment.inverse_curves import InverseCurvesResults
+from invreg.reduction.inverse import dimension
+from invreg.reduction.inverse.report import Choice
 from invreg.reduction.wide.error_structures import (
     ErrorFit,
     NoiseLevel,
@@ -21,9 +23,10 @@ from invreg.reduction.wide.error_structures import (
     noise_level,
     optimism,
 )
-from invreg.reduction.wide.inference import WideInference, given_dimension
+from invreg.reduction.wide.inference import WideReduction, flattery_note, given_dimension
 from invreg.reduction.wide.marginals import Marginals, marginal_fits
 from invreg.sample.local import LocalSample
+from invreg.sample.lone import require_whole
 from invreg.summary import Panel, number
 from invreg.tables.errors import listing
 
@@ -51,15 +54,15 @@ def fit_structured(model: InverseModel, structure: str, d: int | None) -> "Struc
     """Fit a structure at a given dimension, or at the first where the criterion stops falling."""
     marginals, nobs = marginal_fits(model), model.sample.nobs
     check_inexact(model, marginals, structure)
-    kept, fits, memo = marginals.kept, error_fits(marginals, structure, nobs), {}
+    kept, fits, noise = marginals.kept, error_fits(marginals, structure, nobs), None
     if d is not None:
         d = given_dimension(d, 0, min(len(kept), len(marginals.cross)))
         fit = next(islice(fits, d, None))
     else:
-        noise = memo["noise"] = _noise_level(model, marginals, structure)
+        noise = _noise_level(model, marginals, structure)
         d, fit = 0, next(fits)
         for larger in fits:
-            if 2 * (larger.llf - fit.llf) <= noise.penalty(larger, d, nobs, model.n_strata):
+            if 2 * (larger.llf - fit.llf) <= noise.penalty(larger, d, nobs, model._n_strata):
                 break
             d, fit = d + 1, larger
     scale = np.sqrt(fit.variances)
@@ -67,18 +70,18 @@ def fit_structured(model: InverseModel, structure: str, d: int | None) -> "Struc
     eigenvalues = values**2 / nobs
     vectors = right.T / scale[:, None] / np.sqrt(1 + eigenvalues)
     subspace = marginals.subspace(vectors, eigenvalues)
-    fields = model, subspace, structure, marginals, fit.variances, d
-    return StructuredResults(StructuredInference(*fields, given=None if memo else d, memo=memo))
+    fields = model, subspace, structure, marginals, fit.variances, d, noise
+    return StructuredResults(StructuredReduction(*fields, given=None if noise else d))
 
 
 def _noise_level(model: InverseModel, marginals: Marginals, structure: str) -> NoiseLevel:
-    df_resid = model.sample.nobs - len(marginals.cross) - model.n_strata
-    return noise_level(model.rows_for("The criterion"), marginals, structure, df_resid)
+    df_resid = model.sample.nobs - len(marginals.cross) - model._n_strata
+    return noise_level(model._rows_for("The criterion"), marginals, structure, df_resid)
 
 
-@saved("structured inference")
+@saved("structured reduction")
 @dataclass(frozen=True, eq=False, repr=False)
-class StructuredInference(WideInference):
+class StructuredReduction(WideReduction):
     """Principal fitted components, whose dimension is chosen by a criterion."""
 
     model: InverseModel
@@ -88,43 +91,48 @@ class StructuredInference(WideInference):
     """Those of the errors of the predictors that vary."""
     chosen: int
     """The d at which those were fitted."""
+    noise: NoiseLevel | None
+    """None until it is needed, if d was given."""
+    kept_table: dict[str, Array] | None = None
+    """`table`, if the numbers behind it were withheld."""
 
     fitted_by: ClassVar[str] = "a fit with diagonal or isotropic errors"
-    criteria: ClassVar[tuple[str, ...]] = ("criterion", "aic", "bic")
-    caveat: ClassVar[str] = (
-        "The directions assume that the predictors are uncorrelated given the response. "
-        "model.compare_structures() checks that where there are enough rows; fit_regularized() "
-        "does not need it."
-    )
+    criteria = ("criterion", "aic", "bic")
+    lacks = ("compare_bases",)
+    revealing: ClassVar = ("variances",)
 
     @property
     def rank(self) -> int:
         return self.chosen
 
     def refit(self, **changes: Any) -> Any:
-        return fit_structured(self.model.altered(**changes), self.structure, self.chosen).inference
+        return fit_structured(self.model._altered(**changes), self.structure, self.chosen)._fit
 
-    def _table(self, count: int | None = None) -> pd.DataFrame:
+    @cached_property
+    def _noise(self) -> NoiseLevel:
+        return self.noise or _noise_level(self.model, self.marginals, self.structure)
+
+    def leading_table(self, count: int | None = None) -> pd.DataFrame:
         """The likelihood and the criteria of the first `count` dimensions, or of all."""
-        if "table" in self.memo:
-            return pd.DataFrame(self.memo["table"]).iloc[:count]
+        if self.kept_table:
+            return pd.DataFrame(self.kept_table).rename_axis("d").iloc[:count]
         model, nobs = self.model, self.nobs
         fits: list[ErrorFit] = list(islice(error_fits(self.marginals, self.structure, nobs), count))
         llf = np.array([fit.llf for fit in fits])
-        size = count_parameters(self.marginals, self.structure, np.arange(len(llf)), model.n_strata)
-        if "noise" not in self.memo:
-            self.memo["noise"] = _noise_level(model, self.marginals, self.structure)
-        penalty = self.memo["noise"].penalty
-        prices = [penalty(fit, d, nobs, model.n_strata) for d, fit in enumerate(fits[1:])]
+        size = count_parameters(
+            self.marginals, self.structure, np.arange(len(llf)), model._n_strata
+        )
+        penalty = self._noise.penalty
+        prices = [penalty(fit, d, nobs, model._n_strata) for d, fit in enumerate(fits[1:])]
         criterion = np.cumsum([0, *prices]) - 2 * llf
         return information_criteria(llf, size, nobs).assign(criterion=criterion)
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        return self._table()
+        return self.leading_table()
 
     def likelihoods(self) -> pd.DataFrame:
-        self.model.require_classical("The normal likelihood")
+        self.model._require_classical("The normal likelihood")
         return self.table.copy()
 
     def select_by(self, criterion: str) -> int:
@@ -134,44 +142,16 @@ class StructuredInference(WideInference):
         return next((d for d, (a, b) in enumerate(pairwise(values)) if b >= a), len(values) - 1)
 
     def without_data(self) -> Self:
-        self._table(1)  # The criterion needs the level of noise in the rows.
-        bare, fitted = super().without_data(), self.marginals.fitted.withhold()
-        if self.marginals.fitted.counts.min() > 1 and not self.model.has_lone_row():
+        bare = replace(super().without_data(), noise=self._noise)
+        if not np.isnan(bare.variances).any():
             return bare
-        marginals = replace(
-            self.marginals, fitted=fitted, cross=np.zeros(self.marginals.cross.shape)
-        )
-        table = {name: self.table[name] for name in self.table}
-        return replace(bare, marginals=marginals, memo=self.memo | {"table": table})
+        return replace(bare, kept_table={name: self.table[name].to_numpy() for name in self.table})
 
     def training_points(self, sample: LocalSample, d: int) -> Array:
-        rows, vectors = self.model.row_builder()(sample), self.subspace.vectors[:, :d]
+        rows, vectors = self.model._row_builder()(sample), self.subspace.vectors[:, :d]
         points = super().training_points(sample, d)
         points -= optimism(rows, self.marginals, self.variances, vectors)
         return points
-
-    def facts(self) -> list[tuple[str, str]]:
-        return [("Basis Rank", f"{len(self.marginals.cross):,}"), ("Errors", self.structure)]
-
-    def notes(self) -> list[str]:
-        d = self.chosen
-        verdict = f"The criterion first stops falling at d = {d}."
-        if self.given is not None:
-            verdict = f"d = {d} was given, not estimated."
-        elif d == self.max_d:
-            verdict = f"The criterion falls as far as d = {d}, the most that this model can find."
-        notes = [verdict, self.caveat, *self._flattery_note(len(self.subspace.kept))]
-        if self.structure == "isotropic":
-            notes.append("Isotropic errors also need predictors that are on one scale.")
-        return notes
-
-    def panels(self) -> list[Panel]:
-        table = self._table(max(self.chosen + 2, 5))
-        table = table[["criterion"]] if self.model.unclassical else table
-        eigenvalues = ["", *map(number, self.subspace.eigenvalues)]
-        rows = [[eigenvalues[d], *(f"{v:.1f}" for v in row)] for d, row in table.iterrows()]
-        labels = [f"d = {d}" for d in table.index]
-        return [Panel(["Choice of dimension", "eigenvalue", *table.columns], labels, rows)]
 
 
 @saved("structured inverse regression results")
@@ -197,40 +177,54 @@ class StructuredResults(InverseCurvesResults):
     (1, (300, 1))
     """
 
-    inference: StructuredInference
+    _fit: StructuredReduction
 
     @property
     def structure(self) -> str:
         """The errors' covariance: "diagonal" or "isotropic"."""
-        return self.inference.structure
+        return self._fit.structure
 
     @property
     def error_variances(self) -> pd.Series:
         """The errors' maximum-likelihood variances. A constant predictor has 0."""
-        values = np.zeros(len(self.subspace.scale))
-        values[self.subspace.kept] = self.inference.variances
+        require_whole(self._fit.variances, "The errors' variances")
+        values = np.zeros(len(self._fit.subspace.scale))
+        values[self._fit.subspace.kept] = self._fit.variances
         return pd.Series(values, self.model.predictor_names, name="error_variances")
 
-    @property
-    def llf(self) -> pd.Series:
-        """The log-likelihood of the normal inverse model, indexed by d."""
-        return self.inference.likelihoods()["llf"]
-
-    @property
-    def aic(self) -> pd.Series:
-        """Akaike's criterion for that model, indexed by d."""
-        return self.inference.likelihoods()["aic"]
-
-    @property
-    def bic(self) -> pd.Series:
-        """The Bayesian criterion for that model, indexed by d."""
-        return self.inference.likelihoods()["bic"]
+    llf, aic, bic = dimension.llf, dimension.aic, dimension.bic
 
     @property
     def criterion(self) -> pd.Series:
         """-2 `llf`, plus for each direction a bound on what noise would gain, indexed by d."""
-        return self.inference.table["criterion"].copy()
+        return self._fit.table["criterion"].copy()
 
     def _moments(self) -> tuple[Compressed, Array]:
-        marginals = self.inference.marginals
-        return marginals.fitted.whole("An inverse curve"), marginals.residual_squares
+        marginals = self._fit.marginals
+        return marginals.fitted, marginals.residual_squares
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [("Basis Rank", f"{len(self._fit.marginals.cross):,}"), ("Errors", self.structure)]
+
+    def _choice(self) -> Choice:
+        fit, d = self._fit, self.rank
+        table = fit.leading_table(max(d + 2, 5))
+        table = table[["criterion"]] if self.model._unclassical else table
+        eigenvalues = ["", *map(number, self.eigenvalues)]
+        rows = [[eigenvalues[k], *(f"{v:.1f}" for v in row)] for k, row in table.iterrows()]
+        headers = ["Choice of dimension", "eigenvalue", *table.columns]
+        verdict = f"The criterion first stops falling at d = {d}."
+        if fit.given is not None:
+            verdict = f"d = {d} was given, not estimated."
+        elif d == fit.max_d:
+            verdict = f"The criterion falls as far as d = {d}, the most that this model can find."
+        notes = [
+            verdict,
+            "The directions assume that the predictors are uncorrelated given the response. "
+            "model.compare_structures() checks that where there are enough rows; fit_regularized() "
+            "does not need it.",
+            *flattery_note(len(fit.subspace.kept), self.nobs),
+        ]
+        if self.structure == "isotropic":
+            notes.append("Isotropic errors also need predictors that are on one scale.")
+        return Choice([Panel(headers, [f"d = {k}" for k in table.index], rows)], notes)

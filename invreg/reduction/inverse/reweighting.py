@@ -14,13 +14,14 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
-from invreg.core.limits import check_cells
-from invreg.core.resampling import Seed, as_generator, bootstrap_counts, check_count, resample
+from invreg.core.resampling import Resampler
 from invreg.core.rows import Block, LocalRows, Rows, block_size
+from invreg.reduction.analysis.influence import MOST_EXACT
 from invreg.reduction.common.variates import Variates
 from invreg.stats.bundles import bundle_sums, count_units
 from invreg.stats.leverage import one_minus_leverage
 from invreg.stats.quadratic_form import squares
+from invreg.stats.subspaces import largest_sine, largest_singular_value
 
 # A resample can lose all the rows in which a column varies. This leaves that column unused.
 RIDGE = 1e-12
@@ -28,6 +29,7 @@ _FEWEST_BUNDLES, _MOST_BUNDLES = 500, 2000
 _TABLE_FLOATS, _MOST_TABLE_FLOATS = 2**24, 2**27
 # With more sums than this, solving 999 resamples takes over a second.
 _MOST_SUMS = 2**13
+_FEWEST_EXACT, _MOST_REFITS, _EXACT_WORK = 8, 20, 2 * 10**8
 
 
 class Reweighting(ABC):
@@ -121,29 +123,19 @@ class Reweighting(ABC):
         leading = np.argsort(-np.abs(values) if self.signed else -values, axis=-1)[:, None, :d]
         return np.asarray(whiteners @ np.take_along_axis(vectors, leading, axis=-1))
 
-    def bootstrap(
-        self,
-        d: int,
-        n_resamples: int,
-        rng: Seed,
-        label: str = "Bootstrap",
-        keep: Callable[[Array], Array] = np.asarray,
-        linear: bool = False,
-    ) -> Array:
-        """Return each resample's leading `d` directions, or what `keep` makes of a stack of them.
+    def resampler(self, d: int, generator: np.random.Generator, linear: bool = False) -> Resampler:
+        """Return the leading `d` directions under other weights of some bundles of the rows.
 
         If `linear`, they are the estimate plus the sum of the rows' `turns`, times the changes in
         their shares. That takes (p - d) d sums in place of p² or more, and no eigenproblem.
         """
-        check_count(n_resamples)
-        check_cells(n_resamples * self.p * d, "So many resamples", "Lower n_resamples.")
-        generator, shape = as_generator(rng), (1, (self.p - d) * d) if linear else self.shape
+        shape = (1, (self.p - d) * d) if linear else self.shape
         cells = shape[0] * shape[1]
         count = int(np.clip(_TABLE_FLOATS // cells, _FEWEST_BUNDLES, _MOST_BUNDLES))
         count = min(count, count_units(self.rows))
         if count * cells > _MOST_TABLE_FLOATS:
             raise NotAvailable(
-                f"The {label.lower()} would hold {8e-9 * count * cells:.1f} GB of sums for so many "
+                f"Resampling would hold {8e-9 * count * cells:.1f} GB of sums for so many "
                 "predictors, slices or groups. Use fewer, or the default choice of dimension."
             )
 
@@ -160,16 +152,51 @@ class Reweighting(ABC):
         table = bundle_sums(self.rows, self.origin, factors, shape, count, generator)
         total = 0 if linear else self.total if self.rows.counted else table.sum(axis=0)
 
-        def batch(generator: np.random.Generator, size: int) -> Array:
-            sums = total + np.tensordot(bootstrap_counts(generator, size, count) - 1, table, 1)
+        def directions(times: Array) -> Array:
+            sums, size = total + np.tensordot(times - 1, table, 1), len(times)
             if not linear:
-                return keep(self.directions(sums, d))
+                return self.directions(sums, d)
             estimate = np.broadcast_to(np.eye(d), (size, d, d))
-            return keep(np.concatenate([estimate, sums.reshape(size, -1, d)], axis=1))
+            return np.concatenate([estimate, sums.reshape(size, -1, d)], axis=1)
 
         # Fewer than a few dozen resamples at a time would wait on reading the table.
         floats = max(min(cells + _MOST_BUNDLES, 2**14), cells // 8)
-        return resample(batch, n_resamples, generator, floats_each=floats, label=label)
+        return Resampler(count, directions, floats, linear)
+
+    def distances(self, d: int, refitted: Callable[[int], float]) -> tuple[Array, Array]:
+        """Return how far the directions move without each row, and the rows' leverages.
+
+        The sums are downdated exactly for as many rows as is cheap: those with the largest
+        first-order distances and leverages. The rest keep their first-order distances.
+        """
+        rows, cells = self.rows.local("Influence"), self.shape[0] * self.shape[1]
+        distance, leverage, either = rows.stack(partial(self._first_order, d), self.origin).T.copy()
+        count = int(np.clip(_EXACT_WORK // (cells * self.p), _FEWEST_EXACT, MOST_EXACT))
+        chosen = np.arange(rows.nrows)
+        if count < rows.nrows:
+            chosen = np.union1d(_largest(distance, count), _largest(either, count // 4))
+        for some in np.array_split(chosen, min(len(chosen), 1 + len(chosen) * cells // 2**19)):
+            moved = np.linalg.qr(self.directions(self.without(self.read(some)), d))[0]
+            distance[some] = largest_sine(np.eye(self.p, d), moved)
+        wild = either > 1 - 1e-7
+        if rows.cells is not None:  # A row alone in its group is fitted exactly, but is tame.
+            wild &= np.bincount(rows.cells, rows.counts)[rows.cells] > 1
+        for row in np.flatnonzero(wild)[:_MOST_REFITS].tolist():
+            # So far out that the sums keep no digits of the others' variation.
+            if not np.isnan(exact := refitted(row)):
+                distance[row] = exact
+        return distance, leverage
+
+    def _first_order(self, d: int, block: Block) -> Array:
+        block = self.variates(block)
+        leverage, tangent = self.leverage(block), largest_singular_value(self.turns(block, d))
+        tangent *= block.each_weight / self.rows.nobs / one_minus_leverage(leverage)
+        either = np.maximum(leverage, self.response_leverage(block))
+        return np.column_stack([tangent / np.hypot(1, tangent), leverage, either])
+
+
+def _largest(values: Array, count: int) -> Array:
+    return np.argpartition(values, -count)[-count:]
 
 
 def shares(block: Block, nobs: int) -> Array:

@@ -1,7 +1,6 @@
 """Prediction of the response from the reduced predictors."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,14 @@ from invreg.core.cases import group_members
 from invreg.core.limits import check_cells
 from invreg.core.rows import Block, block_size
 from invreg.core.saving import saved
-from invreg.reduction.analysis.inference import Inference
-from invreg.reduction.common.model import ReductionModel
-from invreg.reduction.common.subspace import project
-from invreg.reduction.common.variables import group_codes, with_groups
+from invreg.reduction.common.variables import group_codes
+from invreg.reduction.multi_index.model import forward_results
 from invreg.sample.local import LocalSample, RowFunction
-from invreg.sample.new_data import map_rows
 from invreg.sample.reading import with_arrays
 from invreg.stats.classifying import Classifier, fit_classifier
 from invreg.stats.sandwich import ScoreSums
 from invreg.stats.smoothing import Spline, fit_spline
 from invreg.tables.errors import listing
-
-_DASK_ROWS = 200_000
 
 
 @saved("response fit")
@@ -92,6 +86,38 @@ class ResponseModel:
     logarithmic: bool = False
     """Whether the fits are those of a logarithm: that of the median of a survival time."""
 
+    @staticmethod
+    def of(sample: LocalSample, points: Array) -> "ResponseModel":
+        response, values = sample.response, sample.values("response")
+        names, levels, categorical = list(response.names), response.classes, any(response.levels)
+        if response.kind == "survival":
+            # The smoother only carries the hazard's medians to new rows, and keeps them positive.
+            reduced = with_arrays(
+                sample, {"response", "groups"} & sample.sides.keys(), predictors=points
+            )
+            medians = np.asarray(forward_results(reduced, target="mean").predict())
+            fits = _group_fits(sample, points, np.log(medians)[:, None])
+            return ResponseModel(points.shape[1], names[:1], None, False, fits, logarithmic=True)
+        if categorical and response.kind == "several":
+            raise ValueError(
+                "predict_response takes numeric responses or one categorical one, and the model "
+                f"has {listing(names)}. Cross them into one column of classes, or fit each alone."
+            )
+        y = values[0].values
+        if not categorical:
+            ends = y.min(), y.max()
+            # A spline would take the mean of a 0/1 response outside its range.
+            if len(values) == 1 and ends[0] < ends[1] and ((y == ends[0]) | (y == ends[1])).all():
+                levels, y = tuple(end.item() for end in ends), (y == ends[1]).astype(np.intp)
+            else:
+                y = np.column_stack([value.values for value in values]).astype(float, copy=False)
+        fits = _group_fits(sample, points, y)
+        return ResponseModel(points.shape[1], names, levels, categorical, fits)
+
+    def without_lone_rows(self) -> "ResponseModel":
+        fits = {group: fit.without_lone_rows() for group, fit in self.fits.items()}
+        return replace(self, fits={group: fit for group, fit in fits.items() if fit})
+
     @property
     def classes(self) -> Array:
         return np.asarray(pd.Index(list(self.levels or ()), tupleize_cols=False))
@@ -119,76 +145,6 @@ class ResponseModel:
                 else:
                     out[rows] = values[:, 0] if self.levels is None else values @ classes
         return np.exp(out.clip(-300, 300)) if self.logarithmic else out
-
-
-def predict_response(
-    inference: Inference, new: Any, d: int | None, probabilities: bool, groups: Any
-) -> "pd.Series | pd.DataFrame":
-    sample = inference.model.sample
-    new, sides = with_groups(sample, "predictors", new, groups)
-    d = inference.check_d(d, "predict_response")
-    fitted = response_model(inference, d)
-    labels: Any = fitted.names if len(fitted.names) > 1 else fitted.names[0]
-    if probabilities:
-        if fitted.levels is None:
-            raise ValueError(
-                f"probabilities=True needs classes, and {listing(fitted.names)} is numeric. "
-                "If its values are classes, fit with the response inside C()."
-            )
-        labels = list(fitted.levels)
-    reduce = partial(project, subspace=inference.subspace, vectors=inference.vectors(d))
-    predict = partial(fitted.predict, reduce=reduce, probabilities=probabilities)
-    dtype = object if fitted.categorical and not probabilities else float
-    return map_rows(sample, new, sides, predict, labels, dtype)
-
-
-def response_model(inference: Inference, d: int) -> ResponseModel:
-    """Return the smoother on `d` directions, which is fitted on first use."""
-
-    def fit() -> ResponseModel:
-        purpose = f"The first call of predict_response with d = {d}"
-        sample = inference.model.with_response(purpose).thin(_DASK_ROWS, purpose)
-        return _fit_response(inference.model, sample, inference.training_points(sample, d))
-
-    return inference.remember("response models", d, fit)
-
-
-def without_lone_rows(inference: Inference) -> None:
-    """Cut down the kept prediction rules of an inference whose rows have been removed."""
-    inference.memo["response models"] = {
-        d: replace(
-            rule, fits={g: f for g, fit in rule.fits.items() if (f := fit.without_lone_rows())}
-        )
-        for d, rule in inference.memo.get("response models", {}).items()
-    }
-
-
-def _fit_response(model: ReductionModel, sample: LocalSample, points: Array) -> ResponseModel:
-    response, values = sample.response, sample.values("response")
-    names, levels, categorical = list(response.names), response.classes, any(response.levels)
-    if response.kind == "survival":
-        # The smoother only carries the hazard fit's medians to new rows, and keeps them positive.
-        reduced = with_arrays(
-            sample, {"response", "groups"} & sample.sides.keys(), predictors=points
-        )
-        medians = np.asarray(ReductionModel.refiner(model, reduced).predict())
-        fits = _group_fits(sample, points, np.log(medians)[:, None])
-        return ResponseModel(points.shape[1], names[:1], None, False, fits, logarithmic=True)
-    if categorical and response.kind == "several":
-        raise ValueError(
-            f"predict_response takes numeric responses or one categorical one, and the model has "
-            f"{listing(names)}. Cross them into one column of classes, or fit each on its own."
-        )
-    y = values[0].values
-    if not categorical:
-        ends = y.min(), y.max()
-        # A spline would take the mean of a 0/1 response outside its range.
-        if len(values) == 1 and ends[0] < ends[1] and ((y == ends[0]) | (y == ends[1])).all():
-            levels, y = tuple(end.item() for end in ends), (y == ends[1]).astype(np.intp)
-        else:
-            y = np.column_stack([value.values for value in values]).astype(float, copy=False)
-    fits = _group_fits(sample, points, y)
-    return ResponseModel(points.shape[1], names, levels, categorical, fits)
 
 
 def _group_fits(sample: LocalSample, points: Array, y: Array) -> dict[int, GroupFit]:

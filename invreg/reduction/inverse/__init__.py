@@ -1,0 +1,1 @@
+"""What the inverse methods share beyond `analysis`: their tests, prediction and summary."""
