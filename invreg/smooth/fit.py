@@ -19,8 +19,10 @@ from invreg.smooth.units import UnitSums
 _HALVINGS = 12
 _SWEEPS = 2
 """Of the blocks' strengths in a step. The second has the dispersion that the first has left."""
+_SLACK = 2.0
+"""In units of φ√n, which is about the standard deviation of a deviance."""
 _EXACT = 1e-10
-"""A fit that leaves this share of the variation in η is exact."""
+"""A step that leaves this share of the squares, or this share of η itself, fits exactly."""
 
 
 class Predictor(Protocol):
@@ -156,13 +158,14 @@ class Equations(Generic[P]):
     def dispersion(self, step: Array, edf: float) -> float:
         """The family's own, or else Pearson's estimate after a step."""
         left = self.squares - step @ (2 * self.score - self.gram @ step)
-        left = max(left, _EXACT * (self.squares + self.n_values * self._least))
+        left = max(left, _EXACT * self.squares + _EXACT**2 * self._size)
         return self.family.dispersion or left / max(self.n_values - edf * self.design_effect, 1)
 
     @cached_property
-    def _least(self) -> float:
+    def _size(self) -> float:
+        """Σ w η², of which the residuals hold the rounding error."""
         coefficients = self.predictor.coefficients
-        return float(coefficients @ self.gram @ coefficients / self.n_values) + 1e-290
+        return float(abs(coefficients @ self.gram @ coefficients)) + 1e-250
 
 
 def invert(matrix: Array) -> Array:
@@ -299,20 +302,33 @@ def fit(
             f"The {family.name} model cannot start, since its link carries a mean out of range. "
             "Use the log link, or check the offset."
         )
-    strengths = predictor.penalty.off(equations.gram) if strengths is None else strengths
-    now, lowest = Fit(equations, strengths, tolerance), float(np.finfo(float).max)
+    if strengths is None:
+        dispersion = equations.dispersion(0 * equations.score, 0)
+        strengths = predictor.penalty.implied(predictor.coefficients, equations.gram, dispersion)
+    now = Fit(equations, strengths, tolerance)
+
+    def after(start: Fit[P], share: float, robust: bool) -> Fit[P]:
+        moved = start.predictor.moved(share * start.step)
+        return replace(start, equations=Equations.at(moved, start.family, rows, None, robust))
+
     for count in range(steps + 1):
-        now = now.tuned() if count < tunings else now
-        if count or near is None:
-            if now.converged or count == steps:
+        tuned, robust = now.tuned() if count < tunings else now, count + 1 < tunings
+        elsewhere = near is not None and not count
+        if count == steps or (tuned.converged and not elsewhere):
+            return tuned
+        if tuned is not now:
+            # New strengths make a new objective. Their step is taken if it does about as promised.
+            promised = tuned.objective - tuned.decrement * tuned.dispersion
+            slack = _SLACK * tuned.dispersion * np.sqrt(equations.n_values)
+            trial = after(tuned, 1, robust)
+            if trial.objective <= max(promised, now.objective) + slack:
+                now = trial
+                continue
+            if now.converged and not elsewhere:
                 break
-            lowest = now.objective
-        for halving in range(_HALVINGS):
-            moved = now.predictor.moved(now.step / 2**halving)
-            equations = Equations.at(moved, now.family, rows, None, count + 1 < tunings)
-            if (trial := replace(now, equations=equations)).objective <= lowest:
-                break
-        else:  # What the step promises is lost in rounding, or in the curvature that it ignores.
-            break
-        now = trial
+        trials = (after(now, 0.5**halving, robust) for halving in range(_HALVINGS))
+        lowest = np.finfo(float).max if elsewhere else now.objective
+        if (lower := next((each for each in trials if each.objective <= lowest), None)) is None:
+            break  # What the step promises is lost in rounding, or in curvature that it ignores.
+        now = lower
     return now

@@ -41,6 +41,11 @@ class Penalty:
         information = gram.diagonal() + 1e-9 * gram.diagonal().mean()
         return np.array([_OFF * (information[at] / own).max() for at, own, _ in self.blocks])
 
+    def implied(self, coefficients: Array, gram: Array, dispersion: float) -> Array:
+        """Strengths under which these coefficients are of a usual size, for a warm start."""
+        sizes = np.array([own @ coefficients[at] ** 2 / len(at) for at, own, _ in self.blocks])
+        return np.asarray(1 / (sizes / dispersion + 1 / self.off(gram)))
+
 
 def restricted_strengths(
     penalty: Penalty,

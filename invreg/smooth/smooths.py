@@ -18,6 +18,8 @@ from invreg.smooth.design import spread_out
 _FEWEST_IN_CELL = 3
 """A centre is the mean of at least this many rows, so that none gives a row away."""
 _CENTRE_ROWS = 2_000
+_GROWTH, _MOST_SPLITS = 2.5, 8
+"""In a gap, each interval is so many times as wide as the last, for at most so many."""
 
 
 def _diagonalised(
@@ -42,6 +44,8 @@ class Curve:
     """A line, and the bends of a natural cubic spline, in one variable."""
 
     knots: Array
+    reach: Array
+    """2 × 1: beyond these the bends stay as they are. Between them and the knots, they run on."""
     polynomials: Array
     """(Intervals · powers) × bends: cubics in t, which runs from 0 to 1 across an interval."""
     roughness: Array
@@ -55,8 +59,9 @@ class Curve:
         easily as the middle.
         """
         knots = _knots(x, n_bends + 2)
+        reach = knots[[0, -1], None]
         if len(knots) < 3:
-            return Curve(knots, np.empty((0, 0)), np.empty(0))
+            return Curve(knots, reach, np.empty((0, 0)), np.empty(0))
         # The second derivatives m at the knots solve the usual tridiagonal system in the heights.
         widths, heights = np.diff(knots)[:, None], np.eye(len(knots))
         system = np.diag(2 * (widths[1:, 0] + widths[:-1, 0]))
@@ -69,26 +74,27 @@ class Curve:
         line = np.zeros((len(widths), 4, 2))
         line[:, 0, 0], line[:, 0, 1], line[:, 1, 1] = 1, knots[:-1], widths[:, 0]
         every = np.concatenate([line, np.stack(cubics, axis=1)[:, :, 1:-1]], axis=2)
-        raw = Curve(knots, every.reshape(-1, len(knots)), np.empty(0))
+        raw = Curve(knots, reach, every.reshape(-1, len(knots)), np.empty(0))
         columns = raw._evaluate(x, raw.polynomials)
         mixing, roughness = _diagonalised(
             columns[:, :2], columns[:, 2:], roughness[1:-1, 1:-1], weights
         )
-        return Curve(knots, raw.polynomials @ mixing, roughness)
+        return Curve(knots, reach, raw.polynomials @ mixing, roughness).keeping(slice(n_bends))
 
     def _locate(self, x: Array) -> tuple[Array, Array]:
-        codes = np.zeros(len(x), np.int8)
+        codes = np.zeros(len(x), np.uint8)
         for knot in self.knots[1:-1]:
-            codes += (x > knot).view(np.int8)
+            codes += (x > knot).view(np.uint8)
         at = codes.astype(np.intp)
         return at, (x - self.knots.take(at)) / np.diff(self.knots).take(at)
 
     def _evaluate(self, x: Array, polynomials: Array) -> Array:
-        at, t = self._locate(x)
-        powers = np.ones((len(x), 4))
-        powers[:, 1] = t = t.clip(0, 1)
-        powers[:, 2] = square = t * t
-        powers[:, 3] = square * t
+        at, t = self._locate(x.clip(*self.reach))
+        powers, inside = np.ones((len(x), 4)), t.clip(0, 1)
+        # Past the ends of an interval, each power follows its tangent.
+        powers[:, 1], beyond = t, t - inside
+        powers[:, 2] = square = inside * (t + beyond)
+        powers[:, 3] = inside * (square + inside * beyond)
         return np.asarray(spread_out(at, powers, len(self.knots) - 1) @ polynomials)
 
     def bends(self, points: Array) -> Array:
@@ -103,9 +109,9 @@ class Curve:
         at, t = self._locate(points[:, 0])
         own = (self.polynomials @ coefficients).reshape(len(self.knots) - 1, 4, -1)
         own = (own * np.arange(4)[:, None] / np.diff(self.knots)[:, None, None]).take(at, axis=0)
-        t = t[:, None]
+        t = t.clip(0, 1)[:, None]
         slopes = (own[:, 3] * t + own[:, 2]) * t + own[:, 1]
-        return np.asarray((slopes * (abs(t - 0.5) <= 0.5 + 1e-9))[:, None])
+        return np.asarray((slopes * (points.clip(*self.reach) == points))[:, None])
 
     def keeping(self, bends: Array | slice) -> "Curve":
         return replace(
@@ -114,14 +120,26 @@ class Curve:
 
 
 def _knots(x: Array, count: int) -> Array:
-    """Return the extremes, and quantiles of the distinct values between them."""
+    """Return the extremes, quantiles of the distinct values, and further knots across any gap.
+
+    One cubic across a wide gap would carry the slope of the dense side far out before it turned.
+    """
     ordered = np.sort(x)
     # Values that differ only by rounding count as one.
     distinct = ordered[np.append(True, np.diff(ordered) > 1e-9)]
     if len(distinct) < 5:
         return ordered[[0, -1]]
     places = np.linspace(0, len(distinct) - 1, min(count, len(distinct)))
-    return np.asarray(np.interp(places, np.arange(len(distinct)), distinct))
+    knots = np.interp(places, np.arange(len(distinct)), distinct)
+    for _ in range(_MOST_SPLITS):
+        widths = np.diff(knots)
+        step, wider = _GROWTH * widths, widths / (2 * _GROWTH + 1e-6)
+        after, before = knots[1:-1] + step[:-1], knots[1:-1] - step[1:]
+        new = np.append(after[wider[1:] > widths[:-1]], before[wider[:-1] > widths[1:]])
+        if not len(new):
+            break
+        knots = np.sort(np.append(knots, new))
+    return np.asarray(knots)
 
 
 @saved("surface")
@@ -170,7 +188,7 @@ class Surface:
         loadings = (3 * both * own[d + 1 :, None]).reshape(len(both), (d + 1) * own.shape[1])
         sums = (_distances(inside, self.centres) @ loadings).reshape(len(points), d + 1, -1)
         slopes = own[1 : d + 1] + sums[:, :1] * inside[:, :, None] - sums[:, 1:]
-        return np.asarray(slopes * (abs(inside - points) < 1e-9)[:, :, None])
+        return np.asarray(slopes * (inside == points)[:, :, None])
 
     def keeping(self, bends: Array | slice) -> "Surface":
         return replace(self, mixing=self.mixing[:, bends], roughness=self.roughness[bends])
