@@ -91,10 +91,10 @@ class Census:
                 "For delayed entry, use",
             ),
         }
-        if self.crossing:
-            form = "cluster= with time=" if self.crossing[0] == "time" else "two-way clusters"
-            if form not in but:
-                raise NotAvailable(f"{model} cannot take {form}. Give one column as cluster=.")
+        if self.crossing and "two-way clusters" not in but:
+            raise NotAvailable(
+                f"{model} cannot take {self._two_ways}. Give one column as cluster=."
+            )
         for form, (used, advice) in forms.items():
             if used and form not in but:
                 raise FormulaError(f"{model} cannot take {form}. {advice} MultiIndexRegression.")
@@ -132,6 +132,24 @@ class Census:
         """0 unless the clusters are two-way."""
         return self.crossing[2] if self.crossing else 0
 
+    @property
+    def fewest_clusters(self) -> int:
+        """The number in the way that has fewer, which sets the degrees of freedom."""
+        return min(self.n_clusters, self.n_crossed or self.n_clusters)
+
+    @property
+    def _two_ways(self) -> str:
+        by_time = self.crossing is not None and self.crossing[0] == "time"
+        return "cluster= with time=" if by_time else "two-way clusters"
+
+    def require_one_way(self, purpose: str, advice: str) -> None:
+        """Refuse to resample two-way clusters, among which no set of units is independent."""
+        if self.crossing:
+            raise NotAvailable(
+                f"{purpose} resamples independent clusters, and cannot allow for {self._two_ways}. "
+                + advice
+            )
+
     def facts(self) -> list[tuple[str, str]]:
         """The entries of a summary's heading that count the rows."""
         facts = [
@@ -168,17 +186,17 @@ class Census:
                 "The weights are whole numbers, and were read as relative weights of "
                 f"{self.nobs:,} cases. If they count cases, pass them as freq_weights=."
             )
-        ways = list(filter(None, [self.clustering, self.crossing]))
         # The periods of one series are few by design, and their levels have been checked.
-        if ways and ways[0][0] == "cluster" and (fewest := min(way[2] for way in ways)) < 30:
-            units = "periods" if ("time", fewest) in [way[::2] for way in ways] else "clusters"
+        option, name, count = self.clustering or ("", "", 0)
+        if option == "cluster" and (fewest := self.fewest_clusters) < 30:
+            units = "periods" if fewest < count and "time" in self._two_ways else "clusters"
             notes.append(
                 f"With {fewest} {units}, tests and intervals are rough. Their levels have been "
                 "checked from 30."
             )
         if not self.crossing and (lost := self._clustering("crossed")):
             notes.append(
-                f"Only the clusters of '{ways[0][1]}' are allowed for, since '{lost[1]}' has under "
+                f"Only the clusters of '{name}' are allowed for, since '{lost[1]}' has under "
                 f"{FEWEST_CLUSTERS} values. For shocks that they all share, enter it as a factor."
             )
         return notes

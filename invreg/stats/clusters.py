@@ -1,14 +1,21 @@
 """Tests that two sets of variates are unrelated, where only whole clusters are independent.
 
 All that they need of the rows is each cluster's cross-products, which add up over blocks.
+
+Two-way clusters have three *ways*: by each kind of cluster, and by the cells in which they cross. A
+sum over the pairs of cells that share either kind is that over the first two ways, less the third
+(Cameron, Gelbach and Miller, 2011). Whatever is listed by way has one entry for plain clusters.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from invreg.core.arrays import Array
+from invreg.core.checksum import scramble
 from invreg.core.errors import NotAvailable
 from invreg.core.limits import check_cells
 from invreg.core.resampling import Seed, random_signs, resample, resampled_pvalue
@@ -29,21 +36,70 @@ def cluster_products(
     shape: tuple[int, int],
     origin: Array | None,
     most: int = _MOST_BUNDLES,
-) -> Array:
-    """Return, as clusters × `shape`, each cluster's Σ left right' for the rows' `factors`."""
-    cells = shape[0] * shape[1]
-    count = min(rows.n_clusters, most, max(_TABLE_FLOATS // cells, _FEWEST_BUNDLES))
-    check_cells(8 * count * cells, "A test by clusters", "Use fewer predictors, slices or groups.")
-    return rows.reduce(partial(_products, factors=factors, shape=(count, *shape)), origin=origin)
+) -> list[Array]:
+    """Return by way, as clusters × `shape`, each cluster's Σ left right' of the rows' `factors`."""
+    entries = shape[0] * shape[1]
+    room = max(_TABLE_FLOATS // entries, _FEWEST_BUNDLES)
+    counts = [min(count, most, room) for count in (rows.n_clusters, rows.n_crossed) if count]
+    n_cells = rows.n_clusters * rows.n_crossed
+    counts += [min(n_cells, _MOST_BUNDLES, room)] if n_cells else []
+    advice = "Use fewer predictors, slices or groups."
+    check_cells(8 * sum(counts) * entries, "A test by clusters", advice)
+    take = partial(_products, factors, shape, counts, rows.n_crossed, n_cells > counts[-1])
+    tables = rows.reduce(take, origin=origin)
+    # Some cells have no rows.
+    return [*tables[:2], *(cells[cells.any(axis=(1, 2))] for cells in tables[2:])]
 
 
-def _products(block: Block, factors: Factors, shape: tuple[int, int, int]) -> Array:
-    bundles, table = np.asarray(block.clusters, np.intp) % shape[0], np.zeros(shape)
-    order = np.argsort(bundles.astype(np.min_scalar_type(shape[0])), kind="stable")
-    step = block_size(max(shape[1:]))
-    for run in np.split(order, range(step, len(order), step)):
-        add_products(table, bundles[run], *factors(block.take(run)))
-    return table
+def cluster_codes(block: Block, n_crossed: int) -> list[Array]:
+    """Return each row's cluster, by way."""
+    first = np.asarray(block.clusters, np.int64)
+    if block.crossed is None:
+        return [first]
+    return [first, block.crossed.astype(np.int64), first * n_crossed + block.crossed]
+
+
+def _products(
+    factors: Factors,
+    shape: tuple[int, int],
+    counts: list[int],
+    n_crossed: int,
+    many_cells: bool,
+    block: Block,
+) -> tuple[Array, ...]:
+    ways = cluster_codes(block, n_crossed)
+    if many_cells:  # In their own order, a bundle could get cells of one period alone.
+        ways[2] = scramble(ways[2].astype(np.uint64), 3)
+    tables, step = tuple(np.zeros((count, *shape)) for count in counts), block_size(max(shape))
+    for table, codes in zip(tables, ways, strict=True):
+        bundles = (codes % len(table)).astype(np.min_scalar_type(len(table)))
+        order = np.argsort(bundles, kind="stable")
+        for run in np.split(order, range(step, len(order), step)):
+            add_products(table, bundles[run].astype(np.intp), *factors(block.take(run)))
+    return tables
+
+
+def over_pairs(ways: Sequence[Any]) -> Any:
+    """Turn sums over the clusters of each way into one over the pairs of dependent rows."""
+    return ways[0] if len(ways) == 1 else ways[0] + ways[1] - ways[2]
+
+
+def joint_variance(ways: Sequence[Any]) -> Any:
+    """Combine variances by way. The difference is noisy, so it may not fall below either."""
+    return np.max([over_pairs(ways), *ways[:2]], axis=0)
+
+
+def joint_scores(ways: Sequence[Array], axis: int | None = None) -> Array:
+    """Stack the scores of both kinds of cluster, scaled so that their squares sum to the variance.
+
+    Unlike a difference, their cross-products are a covariance matrix. With `axis` 0 each entry has
+    its own scale. Otherwise one serves all, and does not depend on how the entries are rotated.
+    """
+    if len(ways) == 1:
+        return ways[0]
+    variances = [(scores**2).sum(axis=axis) for scores in ways]
+    share = joint_variance(variances) / (variances[0] + variances[1] + 1e-300)
+    return np.asarray(np.concatenate(ways[:2]) * np.sqrt(share))
 
 
 def null_scores(gram: Array, cross: Array, q: int) -> Array:
@@ -76,19 +132,23 @@ class ClusterTest:
     """A statistic |Σ gₖ|², where each cluster's score gₖ has mean zero under the hypothesis."""
 
     statistic: float
-    scores: Array
-    """The gₖ, along the first axis."""
+    ways: Sequence[Array]
+    """By way, the gₖ along the first axis."""
+
+    @property
+    def _scores(self) -> Array:
+        return joint_scores([scores.reshape(len(scores), -1) for scores in self.ways])
 
     def row(self) -> tuple[float, ...]:
         """Refer the statistic to its mean and variance under random signs of the scores."""
-        g = self.scores.reshape(len(self.scores), -1)
+        g = self._scores
         lengths, gram = squares(g), g @ g.T if len(g) < g.shape[1] else g.T @ g
         t2 = np.vdot(gram, gram) - lengths @ lengths
         return tuple(map(float, scaled_chi2(self.statistic, lengths.sum(), t2)))
 
     def flipped(self, n_resamples: int, rng: Seed) -> tuple[float, ...]:
-        """Return the same, with the p-value among random signs themselves."""
-        g = self.scores.reshape(len(self.scores), -1)
+        """Return the same, with the p-value among random signs themselves. It takes one way."""
+        g = self._scores
 
         def batch(generator: np.random.Generator, size: int) -> Array:
             return squares(random_signs(generator, size, len(g)) @ g)
@@ -106,8 +166,9 @@ def design_effect(rows: Rows, means: Array, scale: Array, origin: Array) -> floa
     if not rows.n_clusters:
         return 1.0
     factors = partial(_standard_scores, means=means, scale=np.where(scale > 0, scale, np.inf))
-    sums = cluster_products(rows, factors, (len(scale) + 1, 1), origin)[..., 0]
-    return max(1.0, float((sums[:, :-1] ** 2).sum() / max(sums[:, -1].sum(), 1e-300)))
+    ways = cluster_products(rows, factors, (len(scale) + 1, 1), origin)
+    variance = joint_variance([(sums[:, :-1] ** 2).sum() for sums in ways])
+    return max(1.0, float(variance / max(ways[0][:, -1].sum(), 1e-300)))
 
 
 def _standard_scores(block: Block, means: Array, scale: Array) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from invreg.core.arrays import Array
 from invreg.core.moments import group_sums
 from invreg.core.rows import Block, Rows
 from invreg.core.short_blocks import reduce_short
-from invreg.stats.clusters import cluster_products
+from invreg.stats.clusters import cluster_products, joint_variance
 
 _NEGLIGIBLE = 1e-10  # var(c) below this is rounding error, as along a two-valued carrier
 
@@ -79,10 +79,10 @@ def strongest_curvature(rows: Rows, carriers: Carriers, size: float) -> Curvatur
     second = partial(_second_pass, carriers=carriers, means=means, slopes=slopes)
     if rows.n_clusters:
         factors = partial(_factors, carriers=carriers, means=means, slopes=slopes)
-        table = cluster_products(rows, factors, (p + 1, 6 * p), carriers.origin)
-        totals = table[:, :p, : 3 * p] - r * table[:, p:, 3 * p :]
+        tables = cluster_products(rows, factors, (p + 1, 6 * p), carriers.origin)
+        ways = [table[:, :p, : 3 * p] - r * table[:, p:, 3 * p :] for table in tables]
         # A line through variables that are constant within clusters uses up two of them.
-        robust = (totals**2).sum(axis=0) * len(table) / (len(table) - 2)
+        robust = joint_variance([(g**2).sum(axis=0) * len(g) / (len(g) - 2) for g in ways])
     else:
         fourth = reduce_short(rows, second, carriers.origin)
         robust = fourth[0] - 2 * r * fourth[1] + r**2 * fourth[2]

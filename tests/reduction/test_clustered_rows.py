@@ -63,6 +63,72 @@ def test_the_coordinate_test_against_a_slow_twin():
     assert found.pvalue == pytest.approx(expected)
 
 
+def panel(seed, slope=0.0, firms=30, years=20):
+    """Firms and years each hold a third of every column's variance. Some cells are empty."""
+    rng = np.random.default_rng(seed)
+    firm, year = rng.integers([firms, years], size=(700, 2)).T
+    values = rng.normal(size=(firms, 4))[firm] + rng.normal(size=(years, 4))[year]
+    data = pd.DataFrame(values + rng.normal(size=values.shape), columns=["a", "b", "c", "y"])
+    return data.assign(y=data.y + slope * data.a, firm=firm, year=year)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_panel_holds_its_level_under_common_shocks(name):
+    """The shocks are the largest part, and each year has one of its own."""
+    pvalues = []
+    for seed in range(20):
+        data = panel(seed)
+        data[["a", "y"]] += 2 * np.random.default_rng(-seed % 99).normal(size=(20, 2))[data.year]
+        fits = (fit(name, data, cluster="firm", time=time) for time in (None, "year"))
+        pvalues.append([res._fit.tests.pvalue(0) for res in fits])
+    ignored, allowed = (np.array(pvalues) <= 0.05).sum(axis=0)
+    assert allowed <= 3 < 6 <= ignored
+
+
+def test_two_way_errors_equal_statsmodels():
+    data = panel(0, 1)
+    ours = fit("inverse", data, cluster=["firm", "year"])
+    data[["f1", "f2"]] = invreg.poly(data.y, 2)
+    each = [data.firm, data.year, data[["firm", "year"]].to_numpy()]
+    for name in "abc":
+        ols = smf.ols(f"{name} ~ f1 + f2", data)
+        ways = [ols.fit(cov_type="cluster", cov_kwds={"groups": by}).bse for by in each]
+        assert_allclose(ours.bse[name], np.max(ways, axis=0))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_two_ways_in_either_order_in_blocks_and_with_bundled_cells(name, monkeypatch):
+    def pvalues(data, ways):
+        res = fit(name, data, cluster=ways)
+        terms = [] if name == "separate" else res.drop1("robust").pvalue
+        return [*res.dimension_test("robust").pvalue[:2], *terms, res.power_transform().pvalue]
+
+    data = panel(1, 0.5)
+    expected = pvalues(data, ["firm", "year"])
+    assert_allclose(pvalues(data[::-1], ["year", "firm"]), expected, rtol=1e-5)
+    if name != "separate":
+        frame = pytest.importorskip("dask.dataframe").from_pandas(data, npartitions=3)
+        assert_allclose(pvalues(frame, ["firm", "year"]), expected, rtol=1e-5)
+    monkeypatch.setattr(clusters, "_MOST_BUNDLES", 300)
+    assert_allclose(pvalues(data, ["firm", "year"]), expected, atol=0.05)
+
+
+def test_a_panel_has_all_but_resampling():
+    res = fit("inverse", panel(0, 1), cluster="firm", time="year")
+    assert "20 along year" in str(res.summary())
+    assert res.model.fit("diagonal").dimension == res.rank == res.dimension == 1
+    assert np.isfinite(res.predict_response(panel(1))).all()
+    assert len(res.compare_bases()) > 1
+    assert res.linearity_test().pvalue.min() > 0.05
+    for resample in [
+        res.bootstrap,
+        lambda: res.select_dimension("ladle"),
+        lambda: res.dimension_test("permutation"),
+    ]:
+        with pytest.raises(NotAvailable, match="cannot allow for cluster= with time="):
+            resample()
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_clusters_restore_the_level(name):
     pvalues = [

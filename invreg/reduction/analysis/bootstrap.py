@@ -264,6 +264,7 @@ def bootstrap(
     fit, generator = self._fit, as_generator(rng)
     if "bootstrap" in fit.lacks:
         raise fit.unavailable("The bootstrap")
+    fit.sample.require_one_way("The bootstrap", "For tests of the predictors, use drop1().")
     d, subspace = fit.check_proper(d, "the bootstrap"), fit.subspace
     check_count(n_resamples)
     check_cells(n_resamples * len(subspace.scale) * d, "So many resamples", "Lower n_resamples.")

@@ -17,7 +17,7 @@ from invreg.formula.expression import Expression
 from invreg.reduction.analysis.predictor_rows import Predictors, read_predictors
 from invreg.reduction.analysis.reduction import Results
 from invreg.reduction.common.model import ReductionModel
-from invreg.stats.clusters import ClusterTest, cluster_products
+from invreg.stats.clusters import ClusterTest, cluster_products, joint_scores
 from invreg.stats.powers import (
     MAX_POWER,
     CollinearPowersError,
@@ -78,7 +78,7 @@ class PowerTransform:
     @property
     def pvalue(self) -> float:
         """The p-value of `statistic`. With G clusters it is from F, on G - 1 degrees of freedom."""
-        if count := self._original.sample.n_clusters:
+        if count := self._original.sample.fewest_clusters:
             return float(fdtrc(self._df, count - 1, self.statistic / self._df))
         return float(chdtrc(self._df, self.statistic))
 
@@ -184,11 +184,12 @@ def power_transform(self: Results) -> PowerTransform:
         scores = partial(_cluster_scores, rows, predictors, family)
         values, axes = np.linalg.eigh(cov)
         root = axes * np.sqrt(values.clip(0))
-        null, fitted = scores(ones) @ root, scores(best.powers) @ root
-        statistic, df, _ = ClusterTest(float(squares(null.sum(axis=0))), null).row()
+        null, fitted = ([way @ root for way in scores(powers)] for powers in (ones, best.powers))
+        statistic, df, _ = ClusterTest(float(squares(null[0].sum(axis=0))), null).row()
+        spread = joint_scores([way * np.sqrt(len(way) / (len(way) - 1)) for way in fitted])
         # The scores are cubic, and a few clusters understate their variance. So the sandwich is
         # never below the covariance for independent rows.
-        effects, turn = np.linalg.eigh(fitted.T @ fitted * len(fitted) / (len(fitted) - 1))
+        effects, turn = np.linalg.eigh(spread.T @ spread)
         cov = (root @ turn * np.maximum(effects, 1)) @ (root @ turn).T
     rounded = round_powers(best.powers, cov)
     table = {
@@ -267,13 +268,13 @@ def _moments(block: Block, groups: int, **transformation: Any) -> Moments:
 
 def _cluster_scores(
     rows: Rows, predictors: Predictors, family: PowerFamily, powers: Array
-) -> Array:
-    """Each cluster's part in the gradient of the profile log-likelihood."""
+) -> list[Array]:
+    """By way, each cluster's part in the gradient of the profile log-likelihood."""
     transformation: dict[str, Any] = {"predictors": predictors, "family": family, "powers": powers}
     moments = reduce_short(rows, partial(_moments, groups=rows.n_cells, **transformation))
     factors = partial(_scores, moments=moments, **transformation)
-    sums = cluster_products(rows, factors, (1, len(powers)), None)[:, 0]
-    return np.asarray(sums * predictors.size / rows.nobs)
+    tables = cluster_products(rows, factors, (1, len(powers)), None)
+    return [table[:, 0] * predictors.size / rows.nobs for table in tables]
 
 
 def _scores(

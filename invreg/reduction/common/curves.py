@@ -14,7 +14,7 @@ from invreg.reduction.common.inverse_model import basis_columns, basis_rows
 from invreg.reduction.common.model import ReductionModel
 from invreg.reduction.common.variables import stratified_rows
 from invreg.sample.local import LocalSample, Sample
-from invreg.stats.clusters import cluster_products
+from invreg.stats.clusters import cluster_products, joint_scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,13 +121,15 @@ class Curves:
         """
         rows = sample.rows(_with_basis, "A standard error by clusters")
         (q, p), s, n = self.slopes.shape, len(self.stratum_weights), sample.nobs
-        table = cluster_products(rows, self._factors, (s + q, p), None, rows.n_clusters)
-        slopes = np.zeros((len(table), q, p))
-        for predictors, whitener in self.shapes:
-            slopes[..., predictors] = whitener @ (whitener.T @ table[:, s:, predictors])
-        intercepts = table[:, :s] / self.stratum_weights[:, None] - self.basis_means @ slopes
-        factor = len(table) / (len(table) - 1) * (n - 1) / (n - s - self.ranks)
-        return np.asarray(np.hstack([intercepts, slopes[:, self.kept]]) * np.sqrt(factor))
+        ways, most = [], max(rows.n_clusters, rows.n_crossed)
+        for table in cluster_products(rows, self._factors, (s + q, p), None, most):
+            slopes = np.zeros((len(table), q, p))
+            for predictors, whitener in self.shapes:
+                slopes[..., predictors] = whitener @ (whitener.T @ table[:, s:, predictors])
+            intercepts = table[:, :s] / self.stratum_weights[:, None] - self.basis_means @ slopes
+            factor = len(table) / (len(table) - 1) * (n - 1) / (n - s - self.ranks)
+            ways.append(np.hstack([intercepts, slopes[:, self.kept]]) * np.sqrt(factor))
+        return joint_scores(ways, axis=0)
 
     def _factors(self, block: Block) -> tuple[Array, Array]:
         x, basis = np.hsplit(block.values, [self.slopes.shape[1]])

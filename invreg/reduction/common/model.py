@@ -39,7 +39,7 @@ class ReductionModel(ABC):
 
     _title: ClassVar[str]
     _needs_group_covariances: ClassVar[bool] = False
-    _forms: ClassVar[tuple[str, ...]] = ("cluster= with time=",)
+    _forms: ClassVar[tuple[str, ...]] = ("two-way clusters",)
     """What it takes of the input that `Sample.refuse` names."""
 
     sample: Sample

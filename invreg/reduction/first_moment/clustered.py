@@ -9,14 +9,15 @@ from scipy.linalg import block_diag, null_space
 from invreg.core.arrays import Array
 from invreg.core.rows import Block, Rows
 from invreg.reduction.common.variates import Variates
-from invreg.stats.clusters import ClusterTest, cluster_products, null_scores
+from invreg.stats.clusters import ClusterTest, cluster_products, null_scores, over_pairs
 
 
 @dataclass(frozen=True, eq=False)
 class ClusteredVariates:
     """Each cluster's cross-products of the orthonormal predictors, basis and intercepts."""
 
-    products: Array
+    products: list[Array]
+    """By way."""
     p: int
     q: int
 
@@ -29,9 +30,9 @@ class ClusteredVariates:
 
     def dimension_test(self, d: int) -> ClusterTest:
         """Regress the trailing predictors on the basis. The split is jackknifed by cluster."""
-        each = self.products[:, : self.p, self.p : self.p + self.q]
-        cross, stacked = each.sum(axis=0), each.reshape(-1, self.q)
-        right = np.linalg.eigh(cross.T @ cross - stacked.T @ stacked)[1]
+        ways = [products[:, : self.p, self.p : self.p + self.q] for products in self.products]
+        cross, stacks = ways[0].sum(axis=0), [each.reshape(-1, self.q) for each in ways]
+        right = np.linalg.eigh(cross.T @ cross - over_pairs([own.T @ own for own in stacks]))[1]
         left = np.linalg.qr(cross @ right[:, self.q - d :], mode="complete")[0][:, d:]
         regressors = np.vstack([np.zeros((self.p, self.q)), right])
         return self._test(np.vstack([left, np.zeros((self.q, self.p - d))]), regressors, self.q - d)
@@ -45,11 +46,13 @@ class ClusteredVariates:
     def _test(self, responses: Array, regressors: Array, tested: int) -> ClusterTest:
         """Both are combinations of the variates. The intercepts join the regressors."""
         width = self.p + self.q
-        fitted = block_diag(regressors, np.eye(self.products.shape[1] - width))
-        half = fitted.T @ self.products
-        cross = half[..., :width] @ responses
-        statistic = float((cross[:, :tested].sum(axis=0) ** 2).sum())
-        return ClusterTest(statistic, null_scores(half @ fitted, cross, tested))
+        fitted = block_diag(regressors, np.eye(self.products[0].shape[1] - width))
+        scores = []
+        for products in self.products:
+            half = fitted.T @ products
+            cross = half[..., :width] @ responses
+            scores.append(null_scores(half @ fitted, cross, tested))
+        return ClusterTest(float((cross[:, :tested].sum(axis=0) ** 2).sum()), scores)
 
 
 def _factors(block: Block, variates: Variates) -> tuple[Array, Array]:

@@ -127,7 +127,7 @@ class InverseCurvesResults(ReductionResults, ABC):
     @property
     def f_pvalue(self) -> pd.Series:
         """The p-values of `fvalue`. With clusters or a series, they are Hotelling's."""
-        if count := self.model.sample.n_clusters:
+        if count := self.model.sample.fewest_clusters:
             tests = zip(self.fvalue, self._curves.ranks, strict=True)
             pvalues = [hotelling_pvalue(f * q, q, count) if q else np.nan for f, q in tests]
             return pd.Series(pvalues, self.model.predictor_names, name="f_pvalue")

@@ -141,6 +141,7 @@ def select_dimension(
     method = fit.check_method("select_dimension", method, fit.dimension_tests + fit.criteria)
     check_alpha(alpha)
     if method == "ladle":
+        fit.sample.require_one_way("The ladle", "Use the default method.")
         if (reweighting := fit.reweighting("The ladle")) is None:
             raise fit.unavailable("The ladle")
         check_count(count := _LADLE_RESAMPLES if n_resamples is None else n_resamples)

@@ -68,6 +68,7 @@ class KernelReduction(InverseReduction):
 
     def permutation_test(self, d: int, n_resamples: int, rng: Seed) -> Row:
         if self.sample.clustering:
+            self.sample.require_one_way("The permutation test", "Use the 'robust' test.")
             return self.cluster_test(d).flipped(n_resamples, rng)
         purpose = "The permutation test"
         rows = self.trailing_rows(self.model._rows_for(purpose).local(purpose), d)

@@ -16,6 +16,7 @@ from invreg.reduction.multi_index.model import forward_results
 from invreg.sample.local import LocalSample, RowFunction
 from invreg.sample.reading import with_arrays
 from invreg.stats.classifying import Classifier, fit_classifier
+from invreg.stats.clusters import cluster_codes, joint_variance
 from invreg.stats.sandwich import ScoreSums
 from invreg.stats.smoothing import Spline, fit_spline
 from invreg.tables.errors import listing
@@ -66,10 +67,11 @@ def _independent_size(block: Block, y: Array) -> float:
     target = y[:, 0] * np.sqrt(weights)
     residuals = target - design @ np.linalg.lstsq(design, target, rcond=None)[0]
     scores = design[:, 1:] * residuals[:, None]
-    apart, together = (
-        ScoreSums.of(scores, block.counts, by).middle for by in (None, block.clusters)
+    ways = cluster_codes(block, 0 if block.crossed is None else int(block.crossed.max()) + 1)
+    apart, *together = (
+        ScoreSums.of(scores, block.counts, by).middle.trace() for by in (None, *ways)
     )
-    return size / max(1, together.trace() / max(apart.trace(), 1e-300))
+    return size / max(1, float(joint_variance(together)) / max(apart, 1e-300))
 
 
 @saved("response model")
@@ -148,7 +150,8 @@ class ResponseModel:
 
 
 def _group_fits(sample: LocalSample, points: Array, y: Array) -> dict[int, GroupFit]:
-    block = Block(points, sample.weights, counts=sample.counts, clusters=sample.clusters)
+    labels = {"counts": sample.counts, "clusters": sample.clusters, "crossed": sample.crossed}
+    block = Block(points, sample.weights, **labels)
     return {at: GroupFit.of(block.take(rows), y[rows]) for at, rows in _members(sample).items()}
 
 

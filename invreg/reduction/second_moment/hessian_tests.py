@@ -116,9 +116,9 @@ def cluster_tests(rows: Rows, subspace: Subspace, hessian: Hessian) -> Callable[
     take = partial(_dimension_sums, variates=variates, pairs=pairs, regress=True)
     slopes = rows.reduce(take, origin=hessian.origin)[2] / n if hessian.residuals else None
     score = partial(_kernel_scores, pairs=pairs, slopes=slopes, trend=variates.cross)
-    scores = _by_cluster(rows, variates, score, len(pairs.first), 0.5)
+    ways = _by_cluster(rows, variates, score, len(pairs.first), 0.5)
     statistics = n / 2 * trailing_sums(curvatures**2)
-    return lambda d: ClusterTest(statistics[d], pairs.select(scores, d))
+    return lambda d: ClusterTest(statistics[d], [pairs.select(scores, d) for scores in ways])
 
 
 def _kernel_scores(z: Array, r: Array, pairs: Pairs, slopes: Array | None, trend: Array) -> Array:
@@ -129,14 +129,15 @@ def _kernel_scores(z: Array, r: Array, pairs: Pairs, slopes: Array | None, trend
 
 def _by_cluster(
     rows: Rows, variates: Variates, score: Callable[..., Array], width: int, power: float
-) -> Array:
+) -> list[Array]:
     """Sum scores, given as entries × rows, by cluster, over (1 - its mean's leverage) ^ `power`."""
     p, factors = len(variates.cross), partial(_cluster_factors, variates=variates, score=score)
-    sums = cluster_products(rows, factors, (1, 1 + p + width), variates.origin)[:, 0]
-    leverage = squares(sums[:, : 1 + p]) / sums[:, 0] / rows.nobs
-    return np.asarray(
-        sums[:, 1 + p :] / one_minus_leverage(leverage)[:, None] ** power / np.sqrt(rows.nobs)
-    )
+    ways = []
+    for table in cluster_products(rows, factors, (1, 1 + p + width), variates.origin):
+        means, scores = np.hsplit(table[:, 0], [1 + p])
+        kept = one_minus_leverage(squares(means) / means[:, 0] / rows.nobs)
+        ways.append(scores / kept[:, None] ** power / np.sqrt(rows.nobs))
+    return ways
 
 
 def _cluster_factors(

@@ -187,10 +187,11 @@ class SecondMomentReduction(KernelReduction):
         h, rows = len(self.counts), self.model._rows_for("The robust test")
         pairs = Pairs.choose(members, self.nobs, h)
         factors = partial(_factors, variates=variates, pairs=pairs, centres=self._centres(moments))
-        table = cluster_products(rows, factors, (h, h + len(pairs.first)), variates.origin)
-        scores = null_scores(table[..., :h], table[..., h:], h - self.model._n_strata)
+        tables = cluster_products(rows, factors, (h, h + len(pairs.first)), variates.origin)
+        tested = h - self.model._n_strata
+        ways = [null_scores(table[..., :h], table[..., h:], tested) for table in tables]
         statistics = self._statistics(moments, members, self.counts) / self._shrinkage(self.counts)
-        return lambda at: ClusterTest(statistics[at], pairs.select(scores, at))
+        return lambda at: ClusterTest(statistics[at], [pairs.select(g, at) for g in ways])
 
     @cached_property
     def _trailing_tests(self) -> Callable[[int], ClusterTest]:

@@ -11,7 +11,7 @@ from invreg.core.moments import group_sums
 from invreg.core.rows import Block, LocalRows, Rows
 from invreg.core.saving import saved
 from invreg.reduction.wide.marginals import Marginals
-from invreg.stats.clusters import cluster_products
+from invreg.stats.clusters import cluster_products, joint_scores
 
 _MOST_ITERATIONS = 2_000
 _PROBES = 32
@@ -124,9 +124,9 @@ def _cluster_noise(rows: Rows, marginals: Marginals, inverse_scale: Array) -> tu
     """
     q, p = marginals.cross.shape
     factors = partial(_score_factors, marginals=marginals, inverse_scale=inverse_scale)
-    table = cluster_products(rows, factors, (q, q + p), marginals.fitted.origin)
-    others = (1 + 1e-8) * np.eye(q) - table[..., :q]
-    scores = np.linalg.solve(others, table[..., q:])
+    tables = cluster_products(rows, factors, (q, q + p), marginals.fitted.origin)
+    identity = (1 + 1e-8) * np.eye(q)
+    scores = joint_scores([np.linalg.solve(identity - t[..., :q], t[..., q:]) for t in tables])
     own, stacked = scores @ scores.swapaxes(1, 2), scores.reshape(-1, p)
     gram = stacked @ stacked.T if len(stacked) < p else stacked.T @ stacked
     # Both sums are over pairs of different clusters, so that neither has a square of noise in it.
