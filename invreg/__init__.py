@@ -24,7 +24,7 @@ from invreg.reduction.analysis.power_transform import PowerTransform
 from invreg.reduction.analysis.term_tests import CoordinateTest, Elimination
 from invreg.reduction.directional import DirectionalRegression, DirectionalRegressionResults
 from invreg.reduction.first_moment.inverse_curves import InverseRegressionResults
-from invreg.reduction.first_moment.separate_results import SeparateInverseRegressionResults
+from invreg.reduction.first_moment.shapes import SeparateInverseRegressionResults
 from invreg.reduction.inverse.results import ReductionResults
 from invreg.reduction.inverse_regression import InverseRegression
 from invreg.reduction.multi_index import (

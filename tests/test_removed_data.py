@@ -239,6 +239,14 @@ def test_a_wide_fit_withholds_a_lone_level_too(term):
             getattr(res, name)
 
 
+def test_a_single_zero_in_a_column_is_not_lone():
+    data = people().assign(a=lambda d: d.a * (1 - d.only))
+    res = invreg.InverseRegression.from_formula("a + b + c ~ y", data).fit("diagonal")
+    params = res.params
+    res.remove_data()
+    pd.testing.assert_frame_equal(res.params, params)
+
+
 def test_lone_levels_subsets_and_columns_are_found_in_memory_and_on_dask():
     data = people()[["a", "y", "rare", "town"]].reset_index(drop=True)
     for table in (data, pytest.importorskip("dask.dataframe").from_pandas(data, 3)):

@@ -1,4 +1,4 @@
-"""Sizes past which a request is refused before any memory is spent on it."""
+"""Sizes past which a request is refused before any memory is spent on it, and budgets."""
 
 MAX_LEVELS = 2_000
 """Levels of a factor, or slices of a response."""
@@ -26,6 +26,18 @@ MAX_CASES = 10**14
 
 MAX_CELLS = 1_000_000_000
 """Numbers in any one array that the package allocates: 8 GB."""
+
+CHEAP_PRODUCTS = 2e7
+"""Products in each step of something that is worked out without being asked for."""
+
+EXACT_PRODUCTS = 5e9
+"""Products that a test's exact variance may take, which is about a second. Past it, it samples."""
+
+SUM_CELLS = 2**23
+"""Numbers in the sums that one pass carries for a test: 64 MB."""
+
+CACHE_ROWS = 1024
+"""Rows at a time, where each gives many temporaries that should stay in the cache."""
 
 
 def check_cells(cells: int, what: str, remedy: str) -> None:

@@ -9,13 +9,12 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from invreg.core.arrays import Array
-from invreg.core.limits import check_cells
+from invreg.core.limits import CACHE_ROWS, check_cells
 from invreg.core.rows import Block, Rows
 from invreg.core.saving import saved
 
 # Cross-products lose about log10(VIF) digits. Past this, a second pass wins them back.
 _MAX_INFLATION = 1e5
-_RUN = 1024
 
 
 def group_sums(
@@ -27,11 +26,11 @@ def group_sums(
     sums: Array
     if codes is None:
         sums = (weights @ values)[None]
-    elif n_groups <= 32 and (nrows < _RUN or values.flags.f_contiguous):
+    elif n_groups <= 32 and (nrows < CACHE_ROWS or values.flags.f_contiguous):
         # A sparse product has more overhead, and would first copy the values into row order.
-        indicators = np.zeros((min(nrows, _RUN), n_groups))
+        indicators = np.zeros((min(nrows, CACHE_ROWS), n_groups))
         flat, sums = indicators.ravel(), np.zeros((n_groups, values.shape[1]))
-        for run in (slice(at, at + _RUN) for at in range(0, nrows, _RUN)):
+        for run in (slice(at, at + CACHE_ROWS) for at in range(0, nrows, CACHE_ROWS)):
             ones = np.arange(len(codes[run])) * n_groups + codes[run]
             flat[ones] = weights[run]
             sums += indicators[: len(ones)].T @ values[run]

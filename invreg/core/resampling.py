@@ -18,6 +18,7 @@ from invreg.core.extras import require
 
 Seed: TypeAlias = "int | np.random.SeedSequence | np.random.Generator | None"
 
+N_RESAMPLES = 999
 MAX_RESAMPLES = 1_000_000
 _BATCH_FLOATS = 2**19
 _QUIET_SECONDS = 1.0

@@ -5,7 +5,8 @@ from functools import partial, reduce
 from typing import TypeVar
 
 from invreg.core.arrays import Array
-from invreg.core.rows import Block, Rows, add
+from invreg.core.limits import CACHE_ROWS
+from invreg.core.rows import Block, Rows, add, block_size
 
 T = TypeVar("T")
 
@@ -16,7 +17,7 @@ def reduce_short(rows: Rows, function: Callable[[Block], T], origin: Array | Non
 
 
 def _in_parts(function: Callable[[Block], T], block: Block) -> T:
-    size = max(2**16 // block.values.shape[1], 1024)
+    size = max(block_size(block.values.shape[1]) // 8, CACHE_ROWS)
     parts = (block.take(slice(at, at + size)) for at in range(0, len(block.values), size))
     total: T = reduce(add, map(function, parts))
     return total

@@ -15,8 +15,12 @@ from invreg.reduction.first_moment.inference import CanonicalReduction
 from invreg.reduction.first_moment.inverse_curves import InverseRegressionResults
 from invreg.reduction.wide.inference import given_dimension
 from invreg.reduction.wide.regularized import fit_regularized
-from invreg.reduction.wide.structure_comparison import STRUCTURES, compare_structures
-from invreg.reduction.wide.structured import StructuredResults, fit_structured
+from invreg.reduction.wide.structured import (
+    STRUCTURES,
+    StructuredResults,
+    compare_structures,
+    fit_structured,
+)
 from invreg.sample.reading import caller_names, check_response, read_arrays, read_formula
 from invreg.tables.errors import listing
 

@@ -17,7 +17,7 @@ from invreg.reduction.common.canonical import Canonical
 from invreg.reduction.directional import DirectionalReduction, DirectionalRegressionResults
 from invreg.reduction.first_moment.inference import CanonicalReduction
 from invreg.reduction.first_moment.inverse_curves import InverseRegressionResults
-from invreg.reduction.first_moment.separate_results import (
+from invreg.reduction.first_moment.shapes import (
     SeparateInverseRegressionResults,
     SeparateReduction,
 )

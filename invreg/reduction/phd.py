@@ -13,7 +13,7 @@ from invreg.core.rank import TOLERANCE, Span
 from invreg.core.rows import Block, Rows
 from invreg.core.saving import saved
 from invreg.reduction.analysis.reduction import Row
-from invreg.reduction.common.classical import trailing_sums
+from invreg.reduction.common.canonical import trailing_sums
 from invreg.reduction.common.forward_model import ForwardModel
 from invreg.reduction.common.keywords import Sampling
 from invreg.reduction.common.subspace import Subspace
@@ -169,12 +169,9 @@ class PrincipalHessianDirections(ForwardModel):
         noise = self._compressed.noise
         if np.linalg.norm(response) <= noise[-1]:
             raise self._constant_response()
-        if self.sample.nobs < predictors.rank + 3:
-            raise ValueError(
-                f"There are too few rows: {predictors.rank:,} predictors need at least "
-                f"{predictors.rank + 3:,}, and {self.sample.nobs:,} are usable. Use fewer "
-                "predictors."
-            )
+        self._need_rows(
+            predictors.rank + 3, f"{predictors.rank:,} predictors need", "fewer predictors"
+        )
         rounding = np.linalg.norm(noise * contrast) + TOLERANCE * np.linalg.norm(response)
         if np.linalg.norm(scores) <= rounding:
             raise ExactFitError(

@@ -13,11 +13,11 @@ from invreg.formula.syntax import QUOTED, has_dot, split_formula
 from invreg.reduction.common.canonical import canonical_analysis
 from invreg.reduction.common.inverse_model import InverseModel, check_not_reversed
 from invreg.reduction.common.keywords import Sampling, checked
-from invreg.reduction.first_moment.separate_results import (
+from invreg.reduction.first_moment.shapes import (
     SeparateInverseRegressionResults,
     SeparateReduction,
+    Shapes,
 )
-from invreg.reduction.first_moment.shapes import Shapes
 from invreg.sample.dask_passes import is_dask
 from invreg.sample.design import Terms, parse_terms, term_variables
 from invreg.sample.local import Sample

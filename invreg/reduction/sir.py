@@ -5,7 +5,7 @@ from invreg.core.arrays import Array, read_only
 from invreg.core.saving import saved
 from invreg.reduction.analysis.resistance import without_gross_rows
 from invreg.reduction.common.forward_model import SlicedModel
-from invreg.reduction.first_moment.inference import CanonicalReduction
+from invreg.reduction.first_moment.inference import CanonicalReduction, canonical_correlations
 from invreg.reduction.inverse import dimension
 from invreg.reduction.inverse.results import ReductionResults
 from invreg.reduction.wide.regularized import fit_regularized
@@ -88,11 +88,7 @@ class SlicedInverseRegressionResults(ReductionResults):
 
     _fit: CanonicalReduction
 
-    @property
-    def canonical_correlations(self) -> Array:
-        """The correlation of each reduced predictor with its best fit on the basis."""
-        return read_only(self._fit.canonical.correlations)
-
+    canonical_correlations = canonical_correlations
     llf, aic, bic = dimension.llf, dimension.aic, dimension.bic
 
     @property

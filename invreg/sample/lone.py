@@ -44,11 +44,11 @@ def find_lone(sample: Sample, build: Builder, moments: Compressed | None = None)
     """Look for lone cases in one pass over a sample, and over the rows that `build` makes of it.
 
     With those rows' `moments`, every case of leverage 1 is found. Without them, as for very many
-    columns, it is found if one column is zero in all the others, or in it alone.
+    columns, it is found if one column is 0 in all the other cases, or 1 in them all.
     """
     count = partial(_count, build, None if moments is None else Leverage.of(moments))
     cells, marked, *levels = sample.summarise(count, "remove_data")
-    columns = marked > 0 if moments else np.isin(marked, [1, sample.nobs - 1])
+    columns = marked > 0 if moments else (marked == 1).any(axis=0)
     names = (factor.expression.name for factor in _factors(sample))
     return Lone(dict(zip(names, (each == 1 for each in levels), strict=True)), cells == 1, columns)
 
@@ -64,7 +64,8 @@ def _count(
     def in_block(block: Block, n_cells: int) -> tuple[Array, ...]:
         cells = np.zeros(len(block.values), np.intp) if block.cells is None else block.cells
         if leverage is None:
-            return np.bincount(cells, block.counts, n_cells), block.copies @ (block.values != 0)
+            others = np.array([block.copies @ (block.values != usual) for usual in (0, 1)])
+            return np.bincount(cells, block.counts, n_cells), others
         # S⁻¹(x - mean) is the combination that is constant in the other rows.
         parts = leverage.whitened(block.take(leverage(block) > 1 - EXACT_FIT)) @ leverage.whitener.T
         singling = (parts * np.linalg.norm(leverage.moments.root, axis=0)) ** 2 > EXACT_FIT

@@ -17,17 +17,12 @@ import numpy as np
 from invreg.core.arrays import Array
 from invreg.core.checksum import scramble
 from invreg.core.errors import NotAvailable
-from invreg.core.limits import check_cells
 from invreg.core.resampling import Seed, random_signs, resample, resampled_pvalue
 from invreg.core.rows import Block, Rows, block_size
-from invreg.stats.bundles import Factors, add_products
+from invreg.stats.bundles import MOST_BUNDLES, Factors, add_products, count_bundles
 from invreg.stats.chisquare import scaled_chi2
 from invreg.stats.leverage import one_minus_leverage
 from invreg.stats.quadratic_form import squares
-
-# More clusters than these share bundles, which are independent too.
-_FEWEST_BUNDLES, _MOST_BUNDLES = 200, 2000
-_TABLE_FLOATS = 2**22
 
 
 def cluster_products(
@@ -35,16 +30,13 @@ def cluster_products(
     factors: Factors,
     shape: tuple[int, int],
     origin: Array | None,
-    most: int = _MOST_BUNDLES,
+    most: int = MOST_BUNDLES,
 ) -> list[Array]:
     """Return by way, as clusters × `shape`, each cluster's Σ left right' of the rows' `factors`."""
-    entries = shape[0] * shape[1]
-    room = max(_TABLE_FLOATS // entries, _FEWEST_BUNDLES)
-    counts = [min(count, most, room) for count in (rows.n_clusters, rows.n_crossed) if count]
+    bundles = partial(count_bundles, cells=shape[0] * shape[1], purpose="A test by clusters")
+    counts = [bundles(count, most=most) for count in (rows.n_clusters, rows.n_crossed) if count]
     n_cells = rows.n_clusters * rows.n_crossed
-    counts += [min(n_cells, _MOST_BUNDLES, room)] if n_cells else []
-    advice = "Use fewer predictors, slices or groups."
-    check_cells(8 * sum(counts) * entries, "A test by clusters", advice)
+    counts += [bundles(n_cells)] if n_cells else []
     take = partial(_products, factors, shape, counts, rows.n_crossed, n_cells > counts[-1])
     tables = rows.reduce(take, origin=origin)
     # Some cells have no rows.

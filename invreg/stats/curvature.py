@@ -16,8 +16,7 @@ from invreg.core.moments import group_sums
 from invreg.core.rows import Block, Rows
 from invreg.core.short_blocks import reduce_short
 from invreg.stats.clusters import cluster_products, joint_variance
-
-_NEGLIGIBLE = 1e-10  # var(c) below this is rounding error, as along a two-valued carrier
+from invreg.stats.leverage import EXACT_FIT
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +87,9 @@ def strongest_curvature(rows: Rows, carriers: Carriers, size: float) -> Curvatur
         robust = fourth[0] - 2 * r * fourth[1] + r**2 * fourth[2]
     robust *= size / n**2
     own = np.eye(p, dtype=bool)
-    # With two variables, the fitted value of one is the other over again.
-    tried = np.hstack([~own, ~own, own & (p > 2)]) & (variances > _NEGLIGIBLE) & (classical > 0)
+    # With two variables, the fitted value of one is the other over again. Along a two-valued
+    # carrier, every curve is a line.
+    tried = np.hstack([~own, ~own, own & (p > 2)]) & (variances > EXACT_FIT) & (classical > 0)
     # The robust variance is too small by chance when both factors are skewed, and the classical
     # one when the spread is not constant. The larger of them is safe in both cases.
     share = np.divide(scores**2, classical, out=np.zeros_like(r), where=tried)

@@ -14,14 +14,13 @@ from typing import Any
 import numpy as np
 
 from invreg.core.arrays import Array
+from invreg.core.limits import CACHE_ROWS, EXACT_PRODUCTS, SUM_CELLS
 from invreg.core.moments import group_products, group_sums
 from invreg.core.row_sample import Lowest
+from invreg.core.rows import block_size
 from invreg.stats.priority_sample import estimate_total, priority_sample
 
-_MAX_PRODUCTS = 5e9
-_MAX_CELLS = 2**23
 _WIDEST = 300  # Scores no wider than this cost less to square than to sample.
-_CHUNK_CELLS = 2**17
 _SAMPLE_ROWS = 2_000
 FEW_CODES = 32
 
@@ -100,11 +99,11 @@ class QuadraticForm:
     def plan(nobs: int, u_width: int, v_width: int, table: Array | None = None) -> "QuadraticForm":
         """Choose the exact sums, unless they would be costly."""
         if table is not None:
-            return QuadraticForm(table, len(table) * u_width**2 > _MAX_CELLS)
+            return QuadraticForm(table, len(table) * u_width**2 > SUM_CELLS)
         cells = (u_width * v_width) ** 2
         wide = min(u_width, v_width) > 3 or u_width * v_width > _WIDEST
-        slow = wide and nobs * cells > _MAX_PRODUCTS
-        large = cells > (100 * nobs if nobs <= _SAMPLE_ROWS else _MAX_CELLS)
+        slow = wide and nobs * cells > EXACT_PRODUCTS
+        large = cells > (100 * nobs if nobs <= _SAMPLE_ROWS else SUM_CELLS)
         return QuadraticForm(None, slow or large)
 
     def sums(
@@ -167,7 +166,7 @@ def _gram(u: Array, v: Scores) -> Array:
 def _kronecker_gram(u: Array, v: Array) -> Array:
     """Σ gᵢgᵢ' in runs that fit the cache. Arrays are variates × rows."""
     stack, width = u.shape[:-2], u.shape[-2] * len(v)
-    step = max(_CHUNK_CELLS // width, 1024)
+    step = max(block_size(width) // 4, CACHE_ROWS)
     total = np.zeros((*stack, width, width))
     for start in range(0, u.shape[-1], step):
         run = slice(start, start + step)

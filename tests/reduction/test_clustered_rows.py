@@ -11,7 +11,7 @@ from scipy import linalg, stats
 
 import invreg
 from invreg.core.errors import NotAvailable
-from invreg.stats import clusters
+from invreg.stats import bundles
 
 MODELS = {
     "inverse": (invreg.InverseRegression, "a + b + c ~ poly(y, 2)"),
@@ -174,7 +174,7 @@ def test_clusters_may_cross_dask_partitions(name):
 def test_many_clusters_share_bundles(monkeypatch):
     data = schools(3, sizes=[3] * 1200)
     exact = fit("sir", data, cluster="school").dimension_test("robust")
-    monkeypatch.setattr(clusters, "_TABLE_FLOATS", 0)
+    monkeypatch.setattr(bundles, "_TABLE_FLOATS", 0)
     assert_allclose(fit("sir", data, cluster="school").dimension_test("robust"), exact, rtol=0.3)
 
 

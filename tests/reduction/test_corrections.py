@@ -1,167 +1,91 @@
-"""The small-sample corrections, against slow twins that follow the manual's formulas.
+"""The second-moment tests' corrections for small samples, by what they are for: level and power.
 
-Those of inverse regression and SIR have their twins in test_dimension and test_predictor_tests.
-All data are simulated.
+Each case is one that goes wrong without the correction that it names. All data are simulated.
 """
 
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.linalg
 from numpy.testing import assert_allclose
-from scipy import stats
 
 import invreg
 from invreg.core import rows
-from invreg.core.resampling import random_signs
 from invreg.reduction.first_moment import coordinates
 from invreg.reduction.second_moment import pairs
 from tests.studies.second_moments import METHODS, draw
 
-
-def skewed(n=120, p=4, seed=0):
-    """Whitened skewed predictors, a response with a trend and a bowl, and weights with mean 1."""
-    rng = np.random.default_rng(seed)
-    x, w = rng.exponential(size=(n, p)), rng.exponential(size=n)
-    y = x[:, 1] / 3 + (x[:, 0] - 1) ** 2 + rng.normal(size=n)
-    return y, whiten(x, w / w.mean()), w / w.mean()
+RUNS = 300
 
 
-def whiten(x, w):
-    x = x - w @ x / len(x)
-    return x @ np.linalg.inv(np.linalg.cholesky((x.T * w) @ x / len(x))).T
+def rare_class(rng):
+    return np.arange(150) < 8, rng.lognormal(size=(150, 4)), None
 
 
-def products(u):
-    return (u[:, :, None] * u[:, None] - np.eye(u.shape[1])) / np.sqrt(2)
+def small_classes(rng):
+    return pd.Categorical(np.arange(100) % 10), rng.normal(size=(100, 15)), None
 
 
-def inner(scores):
-    flat = scores.reshape(len(scores), -1)
-    return flat @ flat.T / len(flat)
+def weak_trend(rng):
+    x = rng.normal(size=(200, 6))
+    return x[:, 0] / 3 + rng.normal(size=200), x, None
 
 
-def refer(statistic, t1, t2):
-    return statistic * t1 / t2, t1**2 / t2, stats.chi2.sf(statistic * t1 / t2, t1**2 / t2)
+def scenario(predictors, response, n, p):
+    return lambda rng: draw(predictors, response, n, p, rng)
 
 
-def off_diagonal(gram):
-    return (gram**2).sum() - (gram.diagonal() ** 2).sum()
-
-
-@pytest.mark.parametrize("method", ["SAVE", "DR"])
-@pytest.mark.parametrize("shift", [0, 12])
-def test_the_sliced_tests_against_a_slow_twin(method, shift):
-    y, z, w = skewed()
-    n, codes = len(y), np.where(np.arange(len(y)) < 7, 2, y > np.median(y))
-    z = whiten(z + shift * (codes == 2)[:, None] * [0, 0, 1, 0], w)
-    member = np.eye(3)[codes].T
-    f, sizes = member @ w / n, (member @ w) ** 2 / (member @ w**2)
-    covariances = [np.cov(z.T, aweights=w * inside, ddof=0) for inside in member]
-    logs = [scipy.linalg.logm(c + 0.1 * np.eye(4)) for c in covariances]
-    z = z @ np.linalg.eigh(np.tensordot(f, logs, 1))[1]
-    table = (
-        METHODS[method](np.array(list("abc"))[codes], z, weights=w).fit().dimension_test("robust")
-    )
-    sir = invreg.SlicedInverseRegression(np.array(list("abc"))[codes], z, weights=w).fit()
-    for d in range(4):
-        u, identity = z[:, d:], np.eye(4 - d)
-        means = member * w @ u / (n * f[:, None])
-        seconds = np.array([(u.T * w * inside) @ u / (w @ inside) for inside in member])
-        squares = means[:, :, None] * means[:, None]
-        if method == "SAVE":
-            statistic = n / 2 * f @ ((seconds - squares - identity) ** 2).sum(axis=(1, 2))
-            statistic /= np.average(1 - (1 - 3 * f) / np.maximum(sizes, 2), weights=1 - f)
-            limits = np.maximum(3 / np.sqrt(member.sum(axis=1)), 1.5)[:, None]
-            u = u - np.where(abs(means) > limits, means - limits**2 / means, 0)[codes]
+def pvalues(method, simulate, tested):
+    """Those of a dimension, or of a predictor, in each of `RUNS` samples."""
+    rng, found = np.random.default_rng(0), []
+    for y, x, weights in (simulate(rng) for _ in range(RUNS)):
+        res = METHODS[method](y, x, weights=weights).fit()
+        if isinstance(tested, str):
+            found.append(res.coordinate_test(tested, "robust").pvalue)
         else:
-            between = np.tensordot(f, squares - seconds * ((1 - f) / sizes)[:, None, None], 1)
-            statistic = f @ ((seconds - identity) ** 2).sum(axis=(1, 2)) + (between**2).sum()
-            statistic = n / 2 * (statistic + max(np.trace(between), 0) ** 2)
-        on_u = inner(products(u) * w[:, None, None])
-        on_v = (codes[:, None] == codes) / f[codes] - 1
-        own = np.trace(on_u * on_v)
-        t1 = max(own, np.trace(on_u) * np.average(on_v.diagonal(), weights=w**2))
-        t2 = off_diagonal(on_u * on_v) * (t1 / own) ** 2
-        expected = refer(statistic, t1 / (1 - np.average(w / n, weights=w**2)), t2)
-        if method == "DR" and d < 2:
-            both = [expected, sir.dimension_test("robust").loc[d]] / np.array(
-                [[1, 1, 0.8], [1, 1, 0.2]]
-            )
-            expected = both[both[:, 2].argmin()].clip(max=[np.inf, np.inf, 1])
-        assert_allclose(table.loc[d], expected, rtol=1e-7)
+            found.append(res.dimension_test("robust")["pvalue"][tested])
+    return np.array(found)
 
 
-def hessian_parts(residuals, seed):
-    """The fit, its weights, standardised r, eigenvalues and variates, and the hat matrix."""
-    y, z, w = skewed(seed=seed)
-    res = invreg.PrincipalHessianDirections(y, z, weights=w, residuals=residuals).fit()
-    hat = (1 + z @ z.T) * w / len(y)
-    r = y - (hat @ y if residuals else w @ y / len(y))
-    r /= np.sqrt(w @ r**2 / len(y))
-    return res, w, r, z, (z.T * w * r) @ z / len(y), hat
+def excess(found, level):
+    """By how many standard errors the share of p-values under `level` is above it."""
+    return (np.mean(found < level) - level) / np.sqrt(level * (1 - level) / len(found))
 
 
-@pytest.mark.parametrize("residuals", [True, False])
-@pytest.mark.parametrize("seed", [0, 1])
-def test_the_hessian_test_of_dimension_against_a_slow_twin(residuals, seed):
-    res, w, r, z, kernel, hat = hessian_parts(residuals, seed)
-    values, vectors = np.linalg.eigh(kernel)
-    n, order = len(r), np.argsort(-abs(values))
-    values, z = values[order], z @ vectors[:, order]
-    for d in range(4):
-        u, plain = z[:, d:], products(z[:, d:])
-        if residuals:
-            scores = (plain - np.tensordot(hat - w / n, plain, 1)) * r[:, None, None]
-        else:
-            trend = u[:, :, None] * (w * r @ u / n)
-            scores = plain * r[:, None, None] - (trend + trend.swapaxes(1, 2)) / np.sqrt(2)
-        leverage = hat.diagonal() if residuals else w / n
-        gram = inner(scores * (w / np.sqrt(1 - leverage))[:, None, None])
-        leading = np.clip(w * r * (z[:, :d] ** 2 @ (1 / values[:d])) / n, 0, 0.5)
-        t1 = gram.diagonal() @ (1 / (1 - leading))
-        if not residuals:
-            t1 = max(t1, inner(plain).diagonal() @ w**2 * np.average(r**2, weights=w**2))
-        t2 = off_diagonal(gram) * (t1 / np.trace(gram)) ** 2
-        expected = refer(n / 2 * (values[d:] ** 2).sum(), t1, t2)
-        assert_allclose(res.dimension_test("robust").loc[d], expected, rtol=1e-7)
+TRUE = {
+    "log axes": ("SAVE", scenario("lognormal", "x1² + e/2", 100, 10), 1),
+    "pooled floor": ("SAVE", rare_class, 0),
+    "whitening leverage": ("SAVE", scenario("weighted", "e", 40, 10), 0),
+    "chance in the means": ("DR", small_classes, 0),
+    "leverage": ("pHd", scenario("normal", "e exp(x1/2)", 50, 10), 0),
+    "leverage, for a predictor": ("pHd", scenario("normal", "e", 40, 10), "x10"),
+    "leading leverage": ("pHd", scenario("normal", "x1² + e/2", 300, 20), 1),
+}
 
 
-@pytest.mark.parametrize("residuals", [True, False])
-def test_the_hessian_test_of_a_predictor_against_a_slow_twin(residuals):
-    res, w, r, z, kernel, hat = hessian_parts(residuals, 0)
-    n, u = len(r), z[:, 3]
-    scores = u[:, None] * (r[:, None] * z - z @ kernel - w * r @ z / n) - np.outer(r, np.eye(4)[3])
-    scores -= residuals * np.outer(r * u, w * u**2 @ z / n)
-    gram = inner(scores * (w / (1 - hat.diagonal()))[:, None])
-    expected = refer(n * kernel[3] @ kernel[3], np.trace(gram), off_diagonal(gram))[2]
-    assert res.coordinate_test("x4", "robust").pvalue == pytest.approx(expected, rel=1e-7)
+@pytest.mark.parametrize("correction", TRUE)
+def test_a_true_hypothesis_is_rejected_no_more_often_than_the_level(correction):
+    found = pvalues(*TRUE[correction])
+    assert max(excess(found, level) for level in (0.05, 0.2, 0.5)) < 3
 
 
-@pytest.mark.parametrize("outlier", [0, 100])
-def test_the_wild_bootstrap_against_refitting_each_resample(outlier):
-    y, x, w = skewed(n=40, p=3)
-    y[0], x[0], n, columns = outlier, outlier / 3, len(y), [[0, 1], [0], [0, 1]]
-    x = whiten(x, w)
-    basis = y[:, None] ** [1, 2]
-    res = invreg.SeparateInverseRegression(x, basis, columns, weights=w).fit()
-    f = whiten(basis, w)  # Its first column spans the straight line.
+def test_save_is_not_conservative_for_normal_predictors_in_small_slices():
+    found = pvalues("SAVE", small_classes, 0)
+    assert abs(excess(found, 0.5)) < 3
 
-    def statistic(x):
-        x = x - w @ x / n
-        fitted = f @ ((f.T * w) @ x / n * [[1, 1, 1], [1, 0, 1]])
-        scatters = ((part.T * w) @ part for part in (fitted, x - fitted))
-        return np.log1p(scipy.linalg.eigvalsh(*scatters)[-2])
 
-    left, correlations, right = np.linalg.svd((f.T * w) @ x / n)
-    on_f, on_x = f @ left[:, 0], x @ right[0]
-    null = np.outer(on_f * correlations[0], right[0])
-    h_f, h_x = (np.minimum(w * (1 + side**2) / n, 0.8) for side in (on_f, on_x))
-    residuals = (x - null) / ((1 - h_f) * np.sqrt(1 - h_x))[:, None]
-    signs = random_signs(np.random.default_rng(0), 499, n)[:, res._fit._bundles.cells]
-    draws = np.array([statistic(null + s[:, None] * residuals) for s in signs]) * (n / (n - 2)) ** 3
-    expected = refer(statistic(x), draws.mean(), draws.var(ddof=1) / 2)
-    assert_allclose(res.dimension_test("robust").loc[1], expected, rtol=1e-7)
+def test_directional_regression_finds_a_weak_trend_nearly_as_well_as_sir():
+    rng = np.random.default_rng(0)
+    fits = (invreg.SlicedInverseRegression(*weak_trend(rng)[:2], n_slices=5) for _ in range(RUNS))
+    sir = np.mean([model.fit().rank > 0 for model in fits])
+    assert np.mean(pvalues("DR", weak_trend, 0) < 0.05) > 0.6 * sir > 0.3
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_corrections_vanish_in_a_large_normal_sample(method):
+    y, x, _ = draw("normal", "e", 40_000, 3, np.random.default_rng(0))
+    res = METHODS[method](y, x).fit()
+    robust, classical = (res.dimension_test(name).loc[0] for name in ("robust", "chi2"))
+    assert_allclose(robust[["statistic", "df"]], classical[["statistic", "df"]], rtol=0.05)
 
 
 def test_many_well_separated_classes_need_not_be_expanded(monkeypatch):
@@ -170,7 +94,7 @@ def test_many_well_separated_classes_need_not_be_expanded(monkeypatch):
     x[:, :25] += 3 * rng.normal(size=(40, 25))[classes]
     res = invreg.SlicedInverseRegression(pd.Categorical(classes), x).fit()
     exact = res.drop1("robust")["pvalue"]
-    monkeypatch.setattr(coordinates, "_MAX_PRODUCTS", 0)
+    monkeypatch.setattr(coordinates, "EXACT_PRODUCTS", 0)
     assert_allclose(res.drop1("robust")["pvalue"], exact, atol=0.01)
 
 
@@ -203,7 +127,7 @@ def test_a_sample_of_rows_stands_for_them_all_in_any_order(method, kind, monkeyp
 
 @pytest.mark.parametrize("method", METHODS)
 def test_permutations_ignore_the_order_of_the_rows(method):
-    y, x, w = skewed()
+    y, x, w = draw("weighted", "x1² + e/2", 120, 4, np.random.default_rng(0))
     first, second = (
         METHODS[method](y[at], x[at] * units, weights=w[at])
         .fit()

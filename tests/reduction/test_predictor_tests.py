@@ -91,7 +91,7 @@ def test_a_factor_is_one_term_and_statistics_are_differences(frame):
 def test_many_classes_without_expanding_them(frame, monkeypatch):
     res = SlicedInverseRegression.from_formula("y ~ x1 + x2 + x3 + g", frame, n_slices=40).fit()
     exact = res.drop1("robust")
-    monkeypatch.setattr(coordinates, "_MAX_PRODUCTS", 0)
+    monkeypatch.setattr(coordinates, "EXACT_PRODUCTS", 0)
     assert_frame_equal(res.drop1("robust"), exact, atol=0.01)
     assert not res.drop1("robust").equals(exact)
 

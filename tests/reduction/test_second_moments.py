@@ -120,7 +120,7 @@ def test_the_hessian_sandwich_equals_a_sum_over_pairs_of_rows():
 def test_a_sample_of_the_products_stands_for_them_all(method, monkeypatch):
     y, x, _ = draw("uniform", "x1 + e/2", 6000, 22, np.random.default_rng(0))
     exact = method(y, x).fit().dimension_test("robust")
-    monkeypatch.setattr(pairs, "_WORK", 0)
+    monkeypatch.setattr(pairs, "EXACT_PRODUCTS", 0)
     monkeypatch.setattr(pairs, "_PAIRS", 100)
     sampled = method(y, x).fit().dimension_test("robust")
     assert not np.allclose(sampled["df"], exact["df"])

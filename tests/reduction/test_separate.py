@@ -97,7 +97,7 @@ def test_order_units_and_offsets_do_not_matter(seed):
 def test_bundles_of_rows_give_nearly_the_same_test(monkeypatch):
     data = simulate(1500)
     expected = fit(FORMULAS, data).dimension_test("robust")["pvalue"]
-    monkeypatch.setattr(shapes, "_BUNDLES", 300)
+    monkeypatch.setattr(shapes, "MOST_BUNDLES", 300)
     assert_allclose(fit(FORMULAS, data).dimension_test("robust")["pvalue"], expected, atol=0.08)
 
 

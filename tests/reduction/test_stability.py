@@ -127,8 +127,8 @@ def test_many_predictors_take_little_memory_and_noise_still_looks_unstable():
 
 
 def test_a_ladle_that_would_not_fit_in_memory_is_refused():
-    x = np.random.default_rng(0).normal(size=(2500, 250))
-    with pytest.raises(invreg.NotAvailable, match=r"would hold 1\.3 GB"):
+    x = np.random.default_rng(0).normal(size=(4500, 400))
+    with pytest.raises(ValueError, match=r"Resampling would need \d+ GB"):
         invreg.DirectionalRegression(x[:, 0], x, n_slices=5).fit().select_dimension("ladle")
 
 

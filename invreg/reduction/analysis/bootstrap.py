@@ -9,7 +9,7 @@ from scipy.special import ndtri, stdtrit
 from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array, read_only
 from invreg.core.limits import check_cells
-from invreg.core.resampling import Seed, as_generator, check_count, check_resolution
+from invreg.core.resampling import N_RESAMPLES, Seed, as_generator, check_count, check_resolution
 from invreg.core.wording import plural
 from invreg.reduction.analysis.reduction import Results
 from invreg.reduction.analysis.refits import line_up, refitting
@@ -220,7 +220,7 @@ def bootstrap(
     d: int | None = None,
     *,
     standardized: bool = True,
-    n_resamples: int = 999,
+    n_resamples: int = N_RESAMPLES,
     rng: Seed = None,
 ) -> BootstrapResults:
     """Resample the rows, for the directions' standard errors and the subspace's stability.

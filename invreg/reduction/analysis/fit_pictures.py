@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
-from invreg.core.resampling import Seed
+from invreg.core.resampling import N_RESAMPLES, Seed
 from invreg.core.wording import first_sentence
 from invreg.formula.design import Side
 from invreg.graphics.scatters import (
@@ -30,6 +30,7 @@ from invreg.reduction.analysis.pictures import (
     smooth,
 )
 from invreg.reduction.analysis.reduction import Reduction, Results
+from invreg.reduction.analysis.report import MANY_PREDICTORS, MOST_DIRECTIONS
 from invreg.reduction.common.subspace import direction_labels, project, unit_length
 from invreg.sample.aligning import on_sample
 from invreg.sample.local import LocalSample
@@ -39,12 +40,9 @@ from invreg.tables.variables import as_variable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_DIRECTIONS = 3
 _LEADING_SHARE = 2 / 3
 """An axis names the terms that hold this share of the sum of the terms' variances in it."""
 _BINS, _FEWEST_IN_BIN = 10, 5
-_MOST_BOOTSTRAPPED = 100
-"""Past this many predictors, the bootstrap is run for a picture only on request."""
 
 
 def plot(
@@ -94,7 +92,7 @@ def plot(
 
     fit = self._fit
     sample = drawn_rows(fit.model, "plot")
-    d = _count(fit, d, "plot", _MOST_DIRECTIONS if ax is None else 2)
+    d = _count(fit, d, "plot", MOST_DIRECTIONS if ax is None else 2)
     y, axes = response_of(sample, response), _reduced(fit, sample, d)
     shown, curves = rows_shown(fit.model, sample), FittedCurves(sample)
     colour = curves.groups if hue is None else _hue(sample, hue)
@@ -279,15 +277,15 @@ def plot_directions(
 
     check_alpha(alpha)
     fit = self._fit
-    d = _count(fit, d, "plot_directions", _MOST_DIRECTIONS if ax is None else 1)
+    d = _count(fit, d, "plot_directions", MOST_DIRECTIONS if ax is None else 1)
     subspace, side, level = fit.subspace, fit.sample.sides["predictors"], 1 - alpha
     figures, note = fit.coefficient_intervals(d, alpha), f"{100 * level:g}% intervals."
     if figures is None:
         figures = unit_length(fit.vectors(d) * subspace.scale[:, None])[None]
         note = "Pass n_resamples= for bootstrap intervals."
-        if n_resamples is not None or len(subspace.kept) <= _MOST_BOOTSTRAPPED:
+        if n_resamples is not None or len(subspace.kept) <= MANY_PREDICTORS:
             try:
-                boot = bootstrap(self, d, n_resamples=n_resamples or 999, rng=rng)
+                boot = bootstrap(self, d, n_resamples=n_resamples or N_RESAMPLES, rng=rng)
             except ValueError as error:
                 if n_resamples is not None:
                     raise

@@ -13,6 +13,7 @@ from invreg.core.rows import LocalRows
 from invreg.core.tally import quantiles, sort
 from invreg.formula.design import Term
 from invreg.graphics.scatters import Coordinate, Curve, RowsShown, Scatter
+from invreg.graphics.thinning import MAX_POINTS
 from invreg.reduction.analysis.linearity import Linearity
 from invreg.reduction.analysis.reduction import Reduction, Results
 from invreg.reduction.common.curves import fitted_at
@@ -31,7 +32,6 @@ Shown = int | Term
 
 _DRAWN_ON_DASK = 50_000
 _MOST_CURVES, _MOST_IN_MATRIX, _MOST_RESIDUALS = 12, 5, 6
-_CURVE_POINTS = 4000
 
 
 def plot_inverse(
@@ -305,8 +305,8 @@ def _inverse_curves(
     if rows.slices is None and "basis" not in sample.sides and y.levels is None:
         return [smooth(y.values, x, sample.weights) for x in predictors.values()]
     # A sample follows the data, and even steps reach into its tails.
-    steps = np.round((y.values - y.values.min()) / (np.ptp(y.values) or 1) * _CURVE_POINTS)
-    some = sample_positions(y.values, limit=_CURVE_POINTS)
+    steps = np.round((y.values - y.values.min()) / (np.ptp(y.values) or 1) * MAX_POINTS)
+    some = sample_positions(y.values, limit=MAX_POINTS)
     if len(some) < sample.nrows:
         some = np.union1d(some, np.unique(steps, return_index=True)[1])
     fitted = fitted_at(model, sample, predictors, some)

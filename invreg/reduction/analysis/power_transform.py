@@ -14,7 +14,7 @@ from invreg.core.rows import Block, Rows
 from invreg.core.short_blocks import reduce_short
 from invreg.formula.design import Term
 from invreg.formula.expression import Expression
-from invreg.reduction.analysis.predictor_rows import Predictors, read_predictors
+from invreg.reduction.analysis.linearity import Predictors, read_predictors
 from invreg.reduction.analysis.reduction import Results
 from invreg.reduction.common.model import ReductionModel
 from invreg.stats.clusters import ClusterTest, cluster_products, joint_scores

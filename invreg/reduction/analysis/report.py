@@ -7,7 +7,10 @@ from invreg.reduction.analysis.reduction import Reduction
 from invreg.reduction.common.model import ReductionModel
 from invreg.tables.errors import listing
 
-MOST_PREDICTORS = 25
+MOST_PREDICTORS, MOST_DIRECTIONS = 25, 3
+"""That a summary or a picture shows."""
+MANY_PREDICTORS = 100
+"""Past this, nothing is resampled or refitted for a summary or a picture unless it is asked for."""
 
 
 def row_facts(fit: Reduction) -> list[tuple[str, str]]:

@@ -1,9 +1,10 @@
-"""Canonical correlations of the predictors with a basis: the fit of both first-moment methods."""
+"""Canonical correlations of the predictors with a basis: their fit, tests and likelihood."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 
 from invreg.core.arrays import Array
 from invreg.core.errors import ExactFitError
@@ -12,6 +13,7 @@ from invreg.core.rank import TOLERANCE, span
 from invreg.core.saving import saved
 from invreg.reduction.common.model import ReductionModel
 from invreg.reduction.common.subspace import Subspace
+from invreg.stats.criteria import aic, bic
 from invreg.tables.errors import listing
 
 
@@ -84,14 +86,12 @@ def canonical_analysis(
 def _check_sizes(model: ReductionModel, p: int, q: int) -> None:
     if q == 0:
         raise model._constant_response()
-    needed = p + q + model._n_strata
-    if model.sample.nobs < needed:
-        raise ValueError(
-            f"There are too few rows: {p:,} predictors and a basis of rank {q:,} need at least "
-            f"{needed:,}, and {model.sample.nobs:,} are usable. Use fewer predictors, fewer slices "
-            "or a smaller basis; or fit_regularized(); or InverseRegression's "
-            "fit(structure='diagonal')."
-        )
+    model._need_rows(
+        p + q + model._n_strata,
+        f"{p:,} predictors and a basis of rank {q:,} need",
+        "fewer predictors, fewer slices or a smaller basis; or fit_regularized(); or "
+        "InverseRegression's fit(structure='diagonal')",
+    )
 
 
 def _check_inexact(model: ReductionModel, vector: Array, unexplained: float) -> None:
@@ -107,3 +107,41 @@ def _check_inexact(model: ReductionModel, vector: Array, unexplained: float) -> 
         "error. Leave out the predictor that is computed from the response, or that separates its "
         "classes."
     )
+
+
+def trailing_sums(values: Array) -> Array:
+    """For each d, the sum of the values after the first d."""
+    return values[::-1].cumsum()[::-1]
+
+
+def classical_test(
+    subspace: Subspace, canonical: Canonical, nobs: int, method: str
+) -> tuple[Array, Array]:
+    """Return the statistics and degrees of freedom of "chi2", "lr" or "bura", for d = 0, 1, ..."""
+    p, q = len(subspace.kept), canonical.basis_rank
+    odds = canonical.correlations**2 / canonical.unexplained
+    if method == "bura":
+        # Her table counts the intercept in q, which adds a singular value of zero.
+        q += 1
+        statistics = nobs * trailing_sums(np.append(odds, 0)[: min(p, q)])
+    elif method == "lr":
+        statistics = (nobs - canonical.n_strata - (p + q + 1) / 2) * trailing_sums(np.log1p(odds))
+    else:
+        statistics = nobs * trailing_sums(subspace.eigenvalues)
+    d = np.arange(len(statistics))
+    return statistics, (p - d) * (q - d)
+
+
+def information_criteria(llf: Array, n_parameters: Array, nobs: float) -> pd.DataFrame:
+    """Tabulate `llf`, AIC and BIC, for d = 0, 1, ..."""
+    criteria = {"aic": aic(llf, n_parameters), "bic": bic(llf, n_parameters, nobs)}
+    return pd.DataFrame({"llf": llf, **criteria}).rename_axis("d")
+
+
+def log_likelihoods(subspace: Subspace, canonical: Canonical, nobs: float) -> tuple[Array, Array]:
+    """Return the maximised log-likelihood and the number of parameters, for d = 0, 1, ..."""
+    p, q = len(subspace.kept), canonical.basis_rank
+    gains = np.append(0, np.log(canonical.unexplained).cumsum())
+    d = np.arange(len(gains))
+    llf = -nobs / 2 * (p * (1 + np.log(2 * np.pi)) + canonical.log_det + gains)
+    return llf, p * canonical.n_strata + p * (p + 1) // 2 + d * (p + q - d)

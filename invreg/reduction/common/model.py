@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
-import numpy as np
-
 from invreg.core.arrays import Array
 from invreg.core.errors import CollinearityWarning, NotAvailable, warn
 from invreg.core.limits import MAX_COLUMNS
@@ -14,6 +12,7 @@ from invreg.core.moments import Compressed, compress
 from invreg.core.rank import Span, span
 from invreg.core.rows import LocalRows, Rows
 from invreg.reduction.common.keywords import spell_out
+from invreg.reduction.common.variables import count_groups
 from invreg.sample.design import Written
 from invreg.sample.local import LocalSample, Sample
 from invreg.sample.reading import caller_names
@@ -106,8 +105,7 @@ class ReductionModel(ABC):
 
     @property
     def _n_strata(self) -> int:
-        groups = self.sample.sides.get("groups")
-        return 1 if groups is None else len(groups.factors[0].levels or ())
+        return count_groups(self.sample)
 
     @property
     def _is_wide(self) -> bool:
@@ -234,6 +232,13 @@ class ReductionModel(ABC):
             "or InverseRegression's fit(structure='diagonal') or fit(structure='isotropic')."
         )
 
+    def _need_rows(self, needed: int, what: str, remedy: str) -> None:
+        if self.sample.nobs < needed:
+            raise ValueError(
+                f"There are too few rows: {what} at least {needed:,}, and {self.sample.nobs:,} are "
+                f"usable. Use {remedy}."
+            )
+
     def _constant_response(self) -> ValueError:
         return ValueError(
             f"The response {listing(self.response_names)} is constant in the rows used"
@@ -246,24 +251,26 @@ class ReductionModel(ABC):
         matrix = compressed.total_root(self._strata)[:, : len(names)]
         noise = compressed.noise[: len(names)]
         predictors = span(matrix, noise)
-        if predictors.rank == 0:
-            raise ValueError(f"Every predictor is constant: {listing(names)}. Use some that vary.")
-        if predictors.rank < len(names):
-            aside = np.setdiff1d(np.arange(len(names)), predictors.kept).tolist()
-            for term in self.sample.sides["predictors"].terms:
-                if len(term.columns) > 1 and any(at in term.columns for at in aside):
-                    # A term's own redundancy, such as cr() spanning the constant, is no news.
-                    own = span(matrix[:, term.columns], noise[term.columns]).kept
-                    named = (own + term.columns.start).tolist() or term.columns
-                    aside = [at for at in aside if at not in term.columns or at in named]
-            if aside:
-                warn(
-                    f"Set aside {listing([names[at] for at in aside], 20)}: constant, or a linear "
-                    "combination of earlier predictors. Such a predictor gets zero in every "
-                    "direction. Leave it out of the model to silence this.",
-                    CollinearityWarning,
-                )
+        aside = sorted({*range(len(names))} - {*predictors.kept.tolist()})
+        for term in self.sample.sides["predictors"].terms if aside else ():
+            if len(term.columns) > 1 and any(at in term.columns for at in aside):
+                # A term's own redundancy, such as cr() spanning the constant, is no news.
+                own = span(matrix[:, term.columns], noise[term.columns]).kept
+                named = (own + term.columns.start).tolist() or term.columns
+                aside = [at for at in aside if at not in term.columns or at in named]
+        self._set_aside(aside, "constant, or a linear combination of earlier predictors")
         return predictors
+
+    def _set_aside(self, positions: list[int], cause: str) -> None:
+        names = [self.predictor_names[at] for at in positions]
+        if len(names) == len(self.predictor_names):
+            raise ValueError(f"Every predictor is constant: {listing(names)}. Use some that vary.")
+        if names:
+            warn(
+                f"Set aside {listing(names, 20)}: {cause}. Such a predictor gets zero in every "
+                "direction. Leave it out of the model to silence this.",
+                CollinearityWarning,
+            )
 
     def _without_data(self) -> Self:
         return self._from_state(self.sample.without_data(), self.formula, self._options)

@@ -32,6 +32,22 @@ class Subspace:
     """The predictors' standard deviations."""
 
     @staticmethod
+    def of(
+        compressed: Compressed,
+        vectors: Array,
+        eigenvalues: Array,
+        kept: Array,
+        omitted: Array | float = 0,
+    ) -> "Subspace":
+        """Hold vectors of any signs. `omitted` are sums of squares that `compressed` lacks."""
+        p, total = len(vectors), compressed.total_root()[:, : len(vectors)]
+        scale = np.sqrt(((total * total).sum(axis=0) + omitted) / compressed.weights.sum())
+        vectors = vectors * direction_signs(vectors, scale)
+        return Subspace(
+            eigenvalues, vectors, kept, compressed.origin[:p], compressed.mean[:p], scale
+        )
+
+    @staticmethod
     def rotate(
         compressed: Compressed, predictors: Span, rotation: Array, eigenvalues: Array
     ) -> "Subspace":
@@ -39,13 +55,8 @@ class Subspace:
 
         The whitened predictors are ``(x - mean) @ predictors.whitener * sqrt(n)``.
         """
-        p, root_n = len(predictors.whitener), np.sqrt(compressed.weights.sum())
-        total = compressed.total_root()[:, :p]
-        scale = np.sqrt((total * total).sum(axis=0)) / root_n
-        vectors = predictors.whitener @ rotation * root_n
-        vectors *= direction_signs(vectors, scale)
-        origin, mean = compressed.origin[:p], compressed.mean[:p]
-        return Subspace(eigenvalues, vectors, predictors.kept, origin, mean, scale)
+        vectors = predictors.whitener @ rotation * np.sqrt(compressed.weights.sum())
+        return Subspace.of(compressed, vectors, eigenvalues, predictors.kept)
 
     def largest(self, directions: Array, most: int) -> Array:
         """The `most` predictors with the largest standardised coefficients that are not zero."""

@@ -18,11 +18,14 @@ def group_codes(sample: LocalSample) -> Array | None:
     return sample.values("groups")[0].values if "groups" in sample.sides else None
 
 
+def count_groups(sample: Sample) -> int:
+    groups = sample.sides.get("groups")
+    return 1 if groups is None else len(groups.factors[0].levels or ())
+
+
 def stratified_rows(sample: LocalSample, columns: Columns) -> LocalRows:
     """Some columns, with the sample's weights and its `groups` as strata."""
-    groups = sample.sides.get("groups")
-    count = 1 if groups is None else len(groups.factors[0].levels or ())
-    return sample.as_rows(columns, group_codes(sample), n_cells=count)
+    return sample.as_rows(columns, group_codes(sample), n_cells=count_groups(sample))
 
 
 def predictor_rows(sample: LocalSample) -> LocalRows:

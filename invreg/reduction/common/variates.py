@@ -6,6 +6,7 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
+from invreg.core.moments import Compressed
 from invreg.core.rows import Block, Rows
 from invreg.reduction.common.canonical import Canonical
 from invreg.reduction.common.subspace import Subspace
@@ -40,16 +41,29 @@ class Variates:
     def of(subspace: Subspace, canonical: Canonical) -> "Variates":
         """Return the canonical variates of a first-moment fit."""
         compressed, strata = canonical.compressed, canonical.strata
-        stratum = np.zeros(len(compressed.weights), int) if strata is None else strata
         right, coded = np.asarray(canonical.basis_vectors), canonical.scores is not None
         if canonical.scores is not None:
-            shares = compressed.weights / compressed.weights.sum()
-            right = complete_contrasts(canonical.scores, shares, stratum)
+            right = complete_contrasts(
+                compressed.weights / compressed.weights.sum(), strata, canonical.scores
+            )
         cross = np.zeros((subspace.vectors.shape[1], right.shape[1]))
         np.fill_diagonal(cross, canonical.correlations)
-        means = compressed.stratum_means(strata)[np.unique(stratum, return_index=True)[1]]
-        totals, left = np.bincount(stratum, compressed.weights), subspace.vectors
-        return Variates(compressed.origin, means, totals, left, right, coded, cross, strata)
+        return Variates.within(compressed, strata, subspace.vectors, right, coded, cross)
+
+    @staticmethod
+    def within(
+        moments: Compressed,
+        strata: Array | None,
+        left: Array,
+        right: Array,
+        coded: bool,
+        cross: Array,
+    ) -> "Variates":
+        """Return the variates that some maps give of rows centred within their strata."""
+        stratum = np.zeros(len(moments.weights), int) if strata is None else strata
+        means = moments.stratum_means(strata)[np.unique(stratum, return_index=True)[1]]
+        totals = np.bincount(stratum, moments.weights)
+        return Variates(moments.origin, means, totals, left, right, coded, cross, strata)
 
     @property
     def table(self) -> Array | None:
@@ -126,10 +140,11 @@ class Variates:
         return PairedRows(x[order], f.take(order), block.weights, block.strata)
 
 
-def complete_contrasts(leading: Array, weights: Array, strata: Array) -> Array:
-    """Extend some variates of the cells to all contrasts within strata, with Σ w v v' = I."""
+def complete_contrasts(weights: Array, strata: Array | None, *leading: Array) -> Array:
+    """Extend any variates of the cells to all contrasts within strata, with Σ w v v' = I."""
+    strata = np.zeros(len(weights), int) if strata is None else strata
     root, n_strata = np.sqrt(weights)[:, None], strata.max() + 1
-    known = root * np.hstack([np.eye(n_strata)[strata], leading])
+    known = root * np.hstack([np.eye(n_strata)[strata], *leading])
     basis, triangle = np.linalg.qr(known, mode="complete")
     basis[:, : known.shape[1]] *= np.where(triangle.diagonal() < 0, -1, 1)
     return np.asarray(basis[:, n_strata:] / root)

@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from invreg.core.arrays import Array
+from invreg.core.limits import EXACT_PRODUCTS
 from invreg.core.rows import Block, Rows
 from invreg.reduction.common.variates import Variates
 from invreg.stats.chisquare import scaled_chi2
 from invreg.stats.leverage import leverage_sums, unshrunk_mean
 from invreg.stats.quadratic_form import FEW_CODES, QuadraticForm, Scores, squares
-
-# Past this, the residuals of a coded basis are not expanded to a column a code.
-_MAX_PRODUCTS = 1e10
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +63,8 @@ def normal_pvalues(hypotheses: Sequence[Hypothesis], nobs: int) -> list[float]:
 def robust_pvalues(hypotheses: Sequence[Hypothesis], rows: Rows, variates: Variates) -> list[float]:
     """P-values that allow non-constant covariance, heavy tails and weights, from one pass."""
     p, q = variates.cross.shape
-    expand = not variates.coded or q <= FEW_CODES or rows.nobs * p * q * q <= _MAX_PRODUCTS
+    # The residuals of a coded basis are expanded to a column a code, unless that is costly.
+    expand = not variates.coded or q <= FEW_CODES or rows.nobs * p * q * q / 2 <= EXACT_PRODUCTS
     table = None if expand else variates.table
     forms = [QuadraticForm.plan(rows.nobs, len(h.cross), q, table) for h in hypotheses]
     take = partial(_block_sums, variates=variates, hypotheses=hypotheses, forms=forms)

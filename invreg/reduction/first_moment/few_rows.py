@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from invreg.core.arrays import Array
+from invreg.core.limits import CHEAP_PRODUCTS
 from invreg.core.resampling import Seed
 from invreg.core.rows import Block, Rows
 from invreg.reduction.common.canonical import Canonical
@@ -19,10 +20,7 @@ from invreg.stats.quadratic_form import QuadraticForm
 RARE = 6
 """Rows in a rare class. Six rows agree in sign by chance 3% of the time, and five rows 6%."""
 
-RESAMPLES = 999
-SMALLEST_PVALUE = 1 / (RESAMPLES + 1)
 _MAX_ROWS = 2_000
-_MAX_PRODUCTS = 2e7
 
 
 def is_small(df: float, p: int, q: int) -> bool:
@@ -36,7 +34,7 @@ def is_small(df: float, p: int, q: int) -> bool:
 
 def can_permute(nobs: int, variates: Variates) -> bool:
     """Whether the rows are few enough to collect and permute without being asked."""
-    return nobs <= _MAX_ROWS and nobs * variates.cross.size <= _MAX_PRODUCTS
+    return nobs <= _MAX_ROWS and nobs * variates.cross.size <= CHEAP_PRODUCTS
 
 
 def bartlett_permutation(

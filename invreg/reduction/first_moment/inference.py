@@ -9,24 +9,28 @@ import numpy as np
 import pandas as pd
 
 from invreg.core.arguments import is_integer
-from invreg.core.arrays import Array
-from invreg.core.resampling import Seed
+from invreg.core.arrays import Array, read_only
+from invreg.core.resampling import N_RESAMPLES, Seed
 from invreg.core.rows import Rows
 from invreg.core.saving import saved
-from invreg.reduction.analysis.predictor_rows import independent_size
 from invreg.reduction.analysis.reduction import Row
-from invreg.reduction.common.canonical import Canonical, canonical_analysis
-from invreg.reduction.common.classical import classical_test, information_criteria, log_likelihoods
+from invreg.reduction.common.canonical import (
+    Canonical,
+    canonical_analysis,
+    classical_test,
+    information_criteria,
+    log_likelihoods,
+)
 from invreg.reduction.common.forward_model import SlicedModel
 from invreg.reduction.common.inverse_model import InverseModel
 from invreg.reduction.common.model import ReductionModel
 from invreg.reduction.common.variates import Variates
 from invreg.reduction.first_moment.clustered import ClusteredVariates
 from invreg.reduction.first_moment.coordinates import Hypothesis, normal_pvalues, robust_pvalues
-from invreg.reduction.first_moment.few_rows import SMALLEST_PVALUE
 from invreg.reduction.first_moment.reweighting import FirstMomentReweighting
 from invreg.reduction.first_moment.robust import RobustTest
 from invreg.reduction.inverse.kernel import KernelReduction
+from invreg.reduction.inverse.reduction import independent_size
 from invreg.sample.local import Sample
 from invreg.sample.lone import require_whole
 from invreg.stats.clusters import ClusterTest
@@ -83,7 +87,7 @@ class CanonicalReduction(KernelReduction):
 
     def remarks(self, named: bool) -> list[str]:
         notes, high = [], self._robust.leverages
-        settled = self.sample.clustering or self.tests.pvalue(0) < SMALLEST_PVALUE
+        settled = self.sample.clustering or self.tests.pvalue(0) < 1 / (N_RESAMPLES + 1)
         if not settled and self._robust.has_few_rows:
             notes.append("The sample or a class is small, so d = 0 is tested as independence.")
         if not self._variates.coded and high.values.max(initial=0) >= _DOMINANT_LEVERAGE:
@@ -158,3 +162,9 @@ def _sliced_response(sample: Sample) -> Array | None:
     if "basis" in sample.sides or sample.response.kind != "numeric":
         return None
     return np.asarray(sample.thin(sample.nobs, "The robust test").values("response")[0].values)
+
+
+canonical_correlations: Any = property(
+    lambda results: read_only(results._fit.canonical.correlations),
+    doc="The correlation of each reduced predictor with its best fit on the basis.",
+)

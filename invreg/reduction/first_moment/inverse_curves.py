@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from invreg.core.arrays import Array, read_only
+from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
 from invreg.core.moments import Compressed
 from invreg.core.saving import saved
 from invreg.reduction.common.curves import Curves
 from invreg.reduction.common.inverse_model import InverseModel
 from invreg.reduction.common.variables import with_groups
-from invreg.reduction.first_moment.inference import CanonicalReduction
+from invreg.reduction.first_moment.inference import CanonicalReduction, canonical_correlations
 from invreg.reduction.inverse import dimension
 from invreg.reduction.inverse.results import ReductionResults
 from invreg.sample.lone import require_whole
@@ -84,13 +84,6 @@ class InverseCurvesResults(ReductionResults, ABC):
             variances[:, predictors] = curves.unscaled_covariance(whitener).diagonal()[:, None]
         variances *= curves.residual_squares / np.asarray(self.df_resid)
         return pd.DataFrame(np.sqrt(variances), self._term_names, self.model.predictor_names)
-
-    def _resid_cov(self) -> pd.DataFrame:
-        root, names = (
-            self._curves.residual_root / np.sqrt(np.asarray(self.df_resid)),
-            self.model.predictor_names,
-        )
-        return pd.DataFrame(root.T @ root, names, names)
 
     @property
     def rsquared(self) -> pd.Series:
@@ -176,6 +169,18 @@ class InverseCurvesResults(ReductionResults, ABC):
         )
 
 
+def _resid_cov(self: InverseCurvesResults) -> pd.DataFrame:
+    """The covariance matrix of the residuals, each divided by the root of its `df_resid`."""
+    root, names = (
+        self._curves.residual_root / np.sqrt(np.asarray(self.df_resid)),
+        self.model.predictor_names,
+    )
+    return pd.DataFrame(root.T @ root, names, names)
+
+
+resid_cov: Any = property(_resid_cov)
+
+
 @saved("inverse regression results")
 class InverseRegressionResults(InverseCurvesResults):
     """The results of inverse regression.
@@ -195,17 +200,9 @@ class InverseRegressionResults(InverseCurvesResults):
 
     _fit: CanonicalReduction
 
-    @property
-    def canonical_correlations(self) -> Array:
-        """The correlation of each reduced predictor with its best fit on the basis."""
-        return read_only(self._fit.canonical.correlations)
-
+    canonical_correlations = canonical_correlations
+    resid_cov = resid_cov
     llf, aic, bic = dimension.llf, dimension.aic, dimension.bic
-
-    @property
-    def resid_cov(self) -> pd.DataFrame:
-        """The covariance matrix of the residuals, each divided by the root of its `df_resid`."""
-        return self._resid_cov()
 
     def _moments(self) -> tuple[Compressed, float]:
         return self._fit.canonical.compressed, 0

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from invreg.core.arrays import Array
-from invreg.core.resampling import Seed
+from invreg.core.resampling import N_RESAMPLES, Seed
 from invreg.core.rows import Block, Rows
 from invreg.reduction.analysis.reduction import Row
 from invreg.reduction.common.canonical import Canonical
@@ -103,14 +103,14 @@ class RobustTest:
     def test(self, d: int) -> Row:
         """Return the statistic, its degrees of freedom and the p-value."""
         result = self._moment_test(d)
-        if d > 0 or result[2] < few_rows.SMALLEST_PVALUE or not self.has_few_rows:
+        if d > 0 or result[2] < 1 / (N_RESAMPLES + 1) or not self.has_few_rows:
             return result
         if few_rows.can_permute(self.rows.nobs, self.variates):
             return self.permute()
         bound = few_rows.independence_bound(self.rows, self.canonical, self.variates, self._own)
         return result[0], result[1], min(result[2], bound)
 
-    def permute(self, n_resamples: int = few_rows.RESAMPLES, rng: Seed = 0) -> Row:
+    def permute(self, n_resamples: int = N_RESAMPLES, rng: Seed = 0) -> Row:
         """Test d = 0 as independence, by permutation."""
         few = few_rows.can_permute(self.rows.nobs, self.variates)
         response = self.sliced_response() if few else None

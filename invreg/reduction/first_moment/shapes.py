@@ -1,32 +1,38 @@
-"""The fit of inverse curves of different shapes, and its wild-bootstrap test of dimension.
+"""Inverse curves of different shapes: their fit, its wild-bootstrap test, and its results.
 
 The work is done in the canonical variates of the fit in which every predictor has the whole
 basis. There the cross-covariance of the basis with the predictors is diagonal.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
-from invreg.core.moments import group_sums
+from invreg.core.moments import Compressed, group_sums
 from invreg.core.rank import TOLERANCE, span
 from invreg.core.resampling import as_generator, random_signs, resample
 from invreg.core.rows import Block, LocalRows
 from invreg.core.saving import saved
+from invreg.reduction.analysis.reduction import Row
 from invreg.reduction.common.canonical import Canonical
+from invreg.reduction.common.inverse_model import InverseModel
 from invreg.reduction.common.subspace import Subspace, direction_signs
 from invreg.reduction.common.variates import Variates
+from invreg.reduction.first_moment.inference import CanonicalReduction, fit_basis
+from invreg.reduction.first_moment.inverse_curves import InverseCurvesResults, resid_cov
+from invreg.reduction.inverse.kernel import KernelReduction
+from invreg.stats.bundles import MOST_BUNDLES
 from invreg.stats.chisquare import scaled_chi2
+from invreg.stats.clusters import ClusterTest
 from invreg.stats.ordering import value_order
 from invreg.stats.quadratic_form import squares
 
 RESAMPLES = 499
-# Past this many rows, bundles of them share a sign, so that a resample costs no more.
-_BUNDLES = 2000
 _MOST_PARTS = 10**6
 """Counted rows are taken apart into their cases, or if there are more, into equal parts."""
 
@@ -111,7 +117,7 @@ class Shapes:
                 weights=(rows.weights / parts)[some],
                 counts=counts,
             )
-        count, codes = min(rows.nrows, _BUNDLES), np.empty(rows.nrows, np.int32)
+        count, codes = min(rows.nrows, MOST_BUNDLES), np.empty(rows.nrows, np.int32)
         # Dealt in turn, rows that are alike would give every bundle the same sum, which is zero.
         places = np.arange(rows.nrows)
         codes[order] = (
@@ -171,3 +177,68 @@ class Shapes:
             group_sums(residuals, block.cells, n_bundles, signed * column) for column in (1, *f.T)
         ]
         return np.hstack(sums), (residuals.T * block.case_weights) @ residuals
+
+
+@saved("separate reduction")
+@dataclass(frozen=True, eq=False, repr=False)
+class SeparateReduction(KernelReduction):
+    """Curves of different shapes, whose only test is a wild bootstrap."""
+
+    model: InverseModel
+    shapes: Shapes
+
+    dimension_tests = ("robust",)
+    term_tests = ("forward",)
+    criteria = ()
+
+    def remarks(self, named: bool) -> list[str]:
+        if self.model.sample.clustering:
+            return ["The test is that of the fit in which every predictor has all the bases."]
+        return [f"The test is a wild bootstrap, with {RESAMPLES} fixed sets of signs."]
+
+    @cached_property
+    def _bundles(self) -> LocalRows:
+        purpose = "The robust test of a d that the summary does not show"
+        return self.shapes.bundle(self.model._rows_for(purpose).local(purpose))
+
+    def robust_test(self, d: int) -> Row:
+        return self.shapes.test(self._bundles, d)
+
+    @cached_property
+    def _whole(self) -> CanonicalReduction:
+        return CanonicalReduction(self.model, self.shapes.whole, self.shapes.canonical)
+
+    def cluster_test(self, d: int) -> ClusterTest:
+        return self._whole.cluster_test(d)
+
+    def with_basis(self, basis: Any, caller: Mapping[str, Any]) -> CanonicalReduction:
+        return fit_basis(self.model, basis, caller)
+
+
+@saved("separate inverse regression results")
+class SeparateInverseRegressionResults(InverseCurvesResults):
+    """The results of inverse regression with a basis for each predictor.
+
+    Its eigenvalues are those of the fitted covariance matrix against the residual one, as for
+    `InverseRegression`. Its only test of dimension is a wild bootstrap with fixed signs. In
+    `params` and `bse`, a term that a predictor's curve lacks has zero.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> formula = "L + W ~ poly(M, 2); S ~ M"
+    >>> res = invreg.SeparateInverseRegression.from_formula(formula, shells).fit()
+    >>> (res.params["S"] != 0).to_dict()
+    {'Intercept': True, 'poly(M, 2)[0]': False, 'poly(M, 2)[1]': False, 'M': True}
+    """
+
+    _fit: SeparateReduction
+
+    resid_cov = resid_cov
+
+    def _moments(self) -> tuple[Compressed, float]:
+        return self._fit.shapes.canonical.compressed, 0
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [("No. Shapes", f"{len(self._fit.shapes.groups):,}")]

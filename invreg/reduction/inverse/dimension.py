@@ -9,18 +9,21 @@ from scipy.special import chdtrc
 from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
-from invreg.core.resampling import Seed, as_generator, check_count, check_resolution
+from invreg.core.resampling import N_RESAMPLES, Seed, as_generator, check_count, check_resolution
 from invreg.reduction.analysis.reduction import Row
 from invreg.reduction.inverse.kernel import KernelReduction
 from invreg.reduction.inverse.reduction import InverseResults
 from invreg.reduction.inverse.reweighting import Reweighting
 
-_PERMUTATIONS = 999
 _LADLE_RESAMPLES = 200
 
 
 def dimension_test(
-    self: InverseResults, method: str | None = None, *, n_resamples: int = 999, rng: Seed = None
+    self: InverseResults,
+    method: str | None = None,
+    *,
+    n_resamples: int = N_RESAMPLES,
+    rng: Seed = None,
 ) -> pd.DataFrame:
     """Test each dimension d against a larger one.
 
@@ -148,7 +151,7 @@ def select_dimension(
         return _ladle(reweighting, fit.max_d, count, generator)
     if method in fit.criteria:
         return fit.select_by(method)
-    count = _PERMUTATIONS if n_resamples is None else n_resamples
+    count = N_RESAMPLES if n_resamples is None else n_resamples
     if method == "permutation":
         check_resolution(count, alpha, tails=1)
     return first_kept(cast(KernelReduction, fit), method, alpha, count, generator)

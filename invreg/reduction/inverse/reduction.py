@@ -10,17 +10,19 @@ import numpy as np
 import pandas as pd
 
 from invreg.core.arrays import Array
+from invreg.core.moments import Compressed
 from invreg.core.resampling import Resampler
 from invreg.core.saving import saved
 from invreg.reduction.analysis.reduction import Holder, Reduction, Row
 from invreg.reduction.analysis.refits import distance_without
 from invreg.reduction.common.model import ReductionModel
-from invreg.reduction.common.subspace import Subspace, direction_signs, project, unit_length
+from invreg.reduction.common.subspace import Subspace, project, unit_length
 from invreg.reduction.inverse.confirmation import Confirmation, ForwardFigures
 from invreg.reduction.inverse.prediction import ResponseModel
 from invreg.reduction.inverse.reweighting import Reweighting
 from invreg.sample.local import LocalSample, Sample
 from invreg.sample.lone import find_lone, withhold
+from invreg.stats.clusters import design_effect
 
 _DASK_ROWS = 200_000
 
@@ -41,12 +43,11 @@ class InverseReduction(Reduction):
         """Hold predictors × directions, of any lengths and signs. They have no eigenvalues."""
         compressed, p = model._compressed, len(directions)
         root = compressed.total_root()[:, :p] / np.sqrt(compressed.weights.sum())
-        scale, kept = np.linalg.norm(root, axis=0), model._whiten().kept
         vectors = directions / np.linalg.norm(root @ directions, axis=0)
-        vectors *= direction_signs(vectors, scale)
-        origin, mean = compressed.origin[:p], compressed.mean[:p]
-        eigenvalues = np.full(vectors.shape[1], np.nan)
-        return InverseReduction(model, Subspace(eigenvalues, vectors, kept, origin, mean, scale))
+        unknown = np.full(vectors.shape[1], np.nan)
+        return InverseReduction(
+            model, Subspace.of(compressed, vectors, unknown, model._whiten().kept)
+        )
 
     @cached_property
     def confirmation(self) -> Confirmation:
@@ -134,3 +135,9 @@ class InverseReduction(Reduction):
 
 
 InverseResults = Holder[InverseReduction]
+
+
+def independent_size(model: ReductionModel, moments: Compressed, scale: Array) -> float:
+    """How many independent, equally weighted cases would fix the predictors' means as well."""
+    means = moments.stratum_means(model._strata)
+    return model.sample.effective_size / design_effect(model._rows, means, scale, moments.origin)

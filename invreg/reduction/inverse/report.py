@@ -6,18 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
+from invreg.core.limits import CHEAP_PRODUCTS
 from invreg.core.wording import plural
-from invreg.reduction.analysis.report import MOST_PREDICTORS, by_term, heading, row_facts, row_notes
+from invreg.reduction.analysis import report
 from invreg.reduction.common.subspace import direction_labels, unit_length
 from invreg.reduction.inverse.confirmation import FAR, Refinement
 from invreg.reduction.inverse.kernel import KernelReduction
 from invreg.reduction.inverse.reduction import InverseReduction
 from invreg.summary import Panel, Summary, number, pvalue
 
-_MOST_DIRECTIONS, _MOST_TESTS = 3, 6
-# At rank 1 nothing else needs the forward fit, which costs about n p² a step. Past these it would
-# dominate the summary. With so many rows, curvature that bends a direction also raises the rank.
-_CHEAP_WORK, _CHEAP_PREDICTORS = 2e7, 100
+_MOST_TESTS = 6
 
 
 class Choice(NamedTuple):
@@ -29,11 +27,11 @@ class Choice(NamedTuple):
 
 def summarize(fit: InverseReduction, facts: list[tuple[str, str]], choice: Choice) -> Summary:
     rank = [("Rank", str(fit.rank))] * (fit.rank != fit.dimension)
-    facts = [*row_facts(fit), *facts, *rank, ("Dimension", str(fit.dimension))]
+    facts = [*report.row_facts(fit), *facts, *rank, ("Dimension", str(fit.dimension))]
     directions, notes = _directions_panel(fit)
-    notes = choice.notes + notes + row_notes(fit) + _censoring_note(fit)
+    notes = choice.notes + notes + report.row_notes(fit) + _censoring_note(fit)
     title = f"{fit.model._title} Results"
-    return Summary(title, heading(fit.model), facts, [*choice.panels, directions], notes)
+    return Summary(title, report.heading(fit.model), facts, [*choice.panels, directions], notes)
 
 
 def choice_by_tests(fit: KernelReduction) -> Choice:
@@ -107,8 +105,10 @@ def _refinement(fit: InverseReduction) -> Refinement | None:
     if not isinstance(fit, KernelReduction) or not 0 < d < p:
         return None
     if fit.rank < 2 or fit.given is not None:
+        # Nothing else needs the forward fit, whose steps of n p² would dominate the summary. With
+        # so many rows, curvature that bends a direction also raises the rank.
         could_be_higher = fit.given is None and fit.rank < fit.max_d
-        if p > _CHEAP_PREDICTORS or (could_be_higher and fit.nobs * p**2 > _CHEAP_WORK):
+        if p > report.MANY_PREDICTORS or (could_be_higher and fit.nobs * p**2 > CHEAP_PRODUCTS):
             return None
     found = fit.confirmation.refinement(d)
     return found if found and (found.far or d < fit.rank) else None
@@ -116,18 +116,18 @@ def _refinement(fit: InverseReduction) -> Refinement | None:
 
 def _directions_panel(fit: InverseReduction) -> tuple[Panel, list[str]]:
     subspace, names, refined = fit.subspace, fit.model.predictor_names, _refinement(fit)
-    d = min(max(fit.dimension, 1), _MOST_DIRECTIONS, fit.max_d, subspace.vectors.shape[1])
+    d = min(max(fit.dimension, 1), report.MOST_DIRECTIONS, fit.max_d, subspace.vectors.shape[1])
     raw, labels, notes = unit_length(fit.vectors(d)), direction_labels(d), []
     shown = subspace.kept
-    if len(shown) > MOST_PREDICTORS:
+    if len(shown) > report.MOST_PREDICTORS:
         leading = raw if refined is None else np.hstack([raw, refined.vectors[:, :d]])
-        shown = by_term(fit, subspace.largest(leading, MOST_PREDICTORS))
+        shown = report.by_term(fit, subspace.largest(leading, report.MOST_PREDICTORS))
     columns = {label: list(map(number, raw[shown, j])) for j, label in enumerate(labels)}
     standardized = {f"std {label}": raw[:, j] for j, label in enumerate(labels)}
     if refined is not None:
         notes.append(_agreement_note(refined))
         standardized |= {f"refined {j + 1}": refined.vectors[:, j] for j in range(d)}
-        columns = columns if d < _MOST_DIRECTIONS else {}
+        columns = columns if d < report.MOST_DIRECTIONS else {}
     for label, vector in standardized.items():
         columns[label] = [f"{value:z.4f}" for value in unit_length(vector * subspace.scale)[shown]]
     if len(shown) < len(subspace.kept) or d < fit.dimension:

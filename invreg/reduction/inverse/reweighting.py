@@ -13,23 +13,21 @@ from typing import ClassVar
 import numpy as np
 
 from invreg.core.arrays import Array
-from invreg.core.errors import NotAvailable
 from invreg.core.resampling import Resampler
 from invreg.core.rows import Block, LocalRows, Rows, block_size
 from invreg.reduction.analysis.influence import MOST_EXACT
 from invreg.reduction.common.variates import Variates
-from invreg.stats.bundles import bundle_sums, count_units
+from invreg.stats.bundles import bundle_sums, count_bundles, count_units
 from invreg.stats.leverage import one_minus_leverage
 from invreg.stats.quadratic_form import squares
 from invreg.stats.subspaces import largest_sine, largest_singular_value
 
 # A resample can lose all the rows in which a column varies. This leaves that column unused.
 RIDGE = 1e-12
-_FEWEST_BUNDLES, _MOST_BUNDLES = 500, 2000
-_TABLE_FLOATS, _MOST_TABLE_FLOATS = 2**24, 2**27
 # With more sums than this, solving 999 resamples takes over a second.
 _MOST_SUMS = 2**13
-_FEWEST_EXACT, _MOST_REFITS, _EXACT_WORK = 8, 20, 2 * 10**8
+_FEWEST_EXACT, _EXACT_WORK = 8, 2e8
+"""Influence is exact for so many rows, or for more until it has taken so many products."""
 
 
 class Reweighting(ABC):
@@ -107,7 +105,7 @@ class Reweighting(ABC):
         total = np.zeros(shape)
         for block in map(self.variates, rows.blocks(self.origin, block_size(shape[0]))):
             left, right = self.factors(block)
-            total += left.T @ (right * shares(block, self.rows.nobs)[:, None])
+            total += left.T @ (right * (block.case_weights / self.rows.nobs)[:, None])
         return total
 
     def without(self, block: Block) -> Array:
@@ -131,13 +129,7 @@ class Reweighting(ABC):
         """
         shape = (1, (self.p - d) * d) if linear else self.shape
         cells = shape[0] * shape[1]
-        count = int(np.clip(_TABLE_FLOATS // cells, _FEWEST_BUNDLES, _MOST_BUNDLES))
-        count = min(count, count_units(self.rows))
-        if count * cells > _MOST_TABLE_FLOATS:
-            raise NotAvailable(
-                f"Resampling would hold {8e-9 * count * cells:.1f} GB of sums for so many "
-                "predictors, slices or groups. Use fewer, or the default choice of dimension."
-            )
+        count = count_bundles(count_units(self.rows), cells, "Resampling")
 
         def factors(block: Block) -> tuple[Array, Array]:
             block = self.variates(block)
@@ -160,7 +152,7 @@ class Reweighting(ABC):
             return np.concatenate([estimate, sums.reshape(size, -1, d)], axis=1)
 
         # Fewer than a few dozen resamples at a time would wait on reading the table.
-        floats = max(min(cells + _MOST_BUNDLES, 2**14), cells // 8)
+        floats = max(min(cells + count, 2**14), cells // 8)
         return Resampler(count, directions, floats, linear)
 
     def distances(self, d: int, refitted: Callable[[int], float]) -> tuple[Array, Array]:
@@ -181,7 +173,7 @@ class Reweighting(ABC):
         wild = either > 1 - 1e-7
         if rows.cells is not None:  # A row alone in its group is fitted exactly, but is tame.
             wild &= np.bincount(rows.cells, rows.counts)[rows.cells] > 1
-        for row in np.flatnonzero(wild)[:_MOST_REFITS].tolist():
+        for row in np.flatnonzero(wild)[:_FEWEST_EXACT].tolist():
             # So far out that the sums keep no digits of the others' variation.
             if not np.isnan(exact := refitted(row)):
                 distance[row] = exact
@@ -197,11 +189,6 @@ class Reweighting(ABC):
 
 def _largest(values: Array, count: int) -> Array:
     return np.argpartition(values, -count)[-count:]
-
-
-def shares(block: Block, nobs: int) -> Array:
-    """Each row's share of the total weight."""
-    return block.case_weights / nobs
 
 
 def whitener(covariances: Array) -> Array:

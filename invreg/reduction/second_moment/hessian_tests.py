@@ -13,15 +13,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from invreg.core.arrays import Array
-from invreg.core.limits import check_cells
+from invreg.core.limits import CACHE_ROWS, SUM_CELLS, check_cells
 from invreg.core.rows import Block, Rows
 from invreg.core.saving import saved
 from invreg.reduction.analysis.reduction import Row
-from invreg.reduction.common.classical import trailing_sums
+from invreg.reduction.common.canonical import trailing_sums
 from invreg.reduction.common.subspace import Subspace
 from invreg.reduction.common.variates import Variates
 from invreg.reduction.second_moment.pairs import (
-    RUN,
     Pairs,
     every_product,
     null_means,
@@ -34,8 +33,6 @@ from invreg.stats.leverage import one_minus_leverage
 from invreg.stats.permutation import PairedRows
 from invreg.stats.priority_sample import estimate_total
 from invreg.stats.quadratic_form import QuadraticForm, Scores, squares
-
-_PASS_CELLS = 2**23  # The terms of one pass hold this many cross-products.
 
 
 @saved("hessian")
@@ -92,7 +89,7 @@ def dimension_tests(rows: Rows, subspace: Subspace, hessian: Hessian) -> Array:
 
     (own, pooled), (plain, corrected, sums) = (
         null_means(means),
-        estimate_total(sample, score_sums, RUN),
+        estimate_total(sample, score_sums, CACHE_ROWS),
     )
     # A ratio estimate, which is exact if the sample has every row and every product.
     mean = own * corrected / np.maximum(plain, 1e-100)
@@ -104,7 +101,7 @@ def _dimension_sums(block: Block, variates: Variates, pairs: Pairs, regress: boo
     """What `Pairs.sums` gives, and the sums of the products times the variates."""
     z, r = variates.read(block)
     weighted = z if block.weights is None else z * block.weights[:, None]
-    runs = (slice(at, at + RUN) for at in range(0, len(z) * regress, RUN))
+    runs = (slice(at, at + CACHE_ROWS) for at in range(0, len(z) * regress, CACHE_ROWS))
     third_moments = sum(pairs.of(z[run].T) @ weighted[run] for run in runs)
     return *pairs.sums(z.T, r, block), third_moments
 
@@ -184,7 +181,7 @@ def coordinate_tests(
         pvalues = np.array([test.row()[2] for test in map(ClusterTest, statistics, scores)])
     else:
         moments: list[Array] = []
-        step = max(_PASS_CELLS // (int(sizes.max()) * p) ** 2, 1)
+        step = max(SUM_CELLS // (int(sizes.max()) * p) ** 2, 1)
         for start in range(0, len(sets), step):
             take = partial(
                 _coordinate_sums, variates=variates, scorers=scorers[start : start + step]

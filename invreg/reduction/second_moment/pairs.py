@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from invreg.core.arrays import Array
-from invreg.core.limits import check_cells
+from invreg.core.limits import CACHE_ROWS, EXACT_PRODUCTS, check_cells
 from invreg.core.rows import Block
 from invreg.reduction.common.subspace import Subspace
 from invreg.stats.priority_sample import priority_sample
@@ -22,11 +22,8 @@ from invreg.stats.quadratic_form import Scores
 
 # All the products of up to 20 variates are used, and more of them while the work stays small.
 _PAIRS = 210
-_WORK = 5e9
 _CELLS = 4e6
 _SAMPLE_ROWS = 5_000
-RUN = 512
-"""Rows whose products fit in the processor's cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +47,7 @@ class Pairs:
         variates, which hold all the scores that a large factor has.
         """
         width = members.shape[1]
-        budget = min(max(_PAIRS, np.sqrt(_WORK / nobs)), np.sqrt(_CELLS / n_groups))
+        budget = min(max(_PAIRS, np.sqrt(EXACT_PRODUCTS / nobs)), np.sqrt(_CELLS / n_groups))
         together = members.T @ members > 0
         starts = [np.flatnonzero(together.diagonal(lag)) for lag in range(width)]
         totals = np.cumsum([len(start) for start in starts])
@@ -102,7 +99,7 @@ class Pairs:
         # ‖uu' - I‖² = (|u|² - 1)² + k - 1, for k variates.
         constants = self.members.sum(axis=1) - 1
         totals, sizes = np.outer(counted.sum(axis=1), constants), np.empty(len(weights))
-        for run in (slice(at, at + RUN) for at in range(0, len(weights), RUN)):
+        for run in (slice(at, at + CACHE_ROWS) for at in range(0, len(weights), CACHE_ROWS)):
             lengths = self.members @ np.square(u[:, run])
             lengths -= 1
             lengths *= lengths

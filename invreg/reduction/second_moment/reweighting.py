@@ -16,7 +16,6 @@ from invreg.reduction.inverse.reweighting import (
     Reweighting,
     indicators,
     outer,
-    shares,
     whitener,
 )
 from invreg.reduction.second_moment.hessian_tests import Hessian
@@ -147,7 +146,7 @@ class HessianReweighting(Reweighting):
         moments = np.zeros((len(combinations), self.p + 1, self.p + 1))
         for block in map(self.variates, rows.blocks(self.origin)):
             columns = np.asfortranarray(_with_ones(block.values[:, :-1]))
-            factors = combinations @ columns.T * shares(block, self.rows.nobs)
+            factors = combinations @ columns.T * (block.case_weights / self.rows.nobs)
             for moment, factor in zip(moments, factors, strict=True):
                 moment += (columns.T * factor) @ columns
         return moments

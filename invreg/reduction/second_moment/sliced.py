@@ -11,6 +11,7 @@ from scipy.special import chdtrc
 
 from invreg.core.arguments import is_integer
 from invreg.core.arrays import Array, read_only
+from invreg.core.limits import CACHE_ROWS
 from invreg.core.rows import Block, Rows
 from invreg.reduction.analysis.reduction import Row
 from invreg.reduction.common.forward_model import SlicedModel
@@ -19,7 +20,6 @@ from invreg.reduction.common.variates import Variates, complete_contrasts
 from invreg.reduction.inverse.kernel import KernelReduction
 from invreg.reduction.inverse.results import ReductionResults
 from invreg.reduction.second_moment.pairs import (
-    RUN,
     Pairs,
     every_product,
     member_sums,
@@ -143,15 +143,10 @@ class SecondMomentReduction(KernelReduction):
     @property
     def _variates(self) -> Variates:
         """Two rows' variates of the slices multiply to 1 / share - 1 within a slice, or else -1."""
-        fit, shares, strata = self.subspace, self.moments.shares, self.moments.strata
-        stratum = np.zeros(len(shares), int) if strata is None else strata
-        table = complete_contrasts(np.empty((len(shares), 0)), shares, stratum)
-        cross, means = (self.moments.means.T * shares) @ table, fit.mean[None]
-        if strata is not None:
-            means = self.model._compressed.stratum_means(strata)
-            means = means[np.unique(strata, return_index=True)[1]]
-        totals = self.nobs * np.bincount(stratum, shares)
-        return Variates(fit.origin, means, totals, fit.vectors, table, True, cross, strata)
+        shares, strata, vectors = self.moments.shares, self.moments.strata, self.subspace.vectors
+        table = complete_contrasts(shares, strata)
+        cross = (self.moments.means.T * shares) @ table
+        return Variates.within(self.model._compressed, strata, vectors, table, True, cross)
 
     def _sandwich_tests(self, combinations: Array, members: Array) -> Array:
         """Return a row of statistic, df and p-value for each hypothesis, from one pass."""
@@ -172,7 +167,7 @@ class SecondMomentReduction(KernelReduction):
             products = products if moments.strata is None else products - centres[slices]
             return form.sums(products, Scores(variates.right, slices, weights * scale), copies)
 
-        sums = estimate_total(sample, score_sums, RUN * max(1, len(self.counts) // 2))
+        sums = estimate_total(sample, score_sums, CACHE_ROWS * max(1, len(self.counts) // 2))
         null_mean = np.maximum(*null_means((means[0] - masses @ excess, means[1])))
         t1, t2 = form.moments(sums, null_mean / n)
         # Whitening leverage: a row's own part in a covariance takes w / n off its products.

@@ -7,7 +7,6 @@ from typing import ClassVar
 import numpy as np
 
 from invreg.core.arrays import Array
-from invreg.core.errors import CollinearityWarning, warn
 from invreg.core.limits import check_cells
 from invreg.core.moments import Compressed, compress, group_sums, rounding_noise
 from invreg.core.rank import TOLERANCE, span
@@ -15,10 +14,9 @@ from invreg.core.rows import Block, Rows
 from invreg.core.saving import saved
 from invreg.reduction.common.inverse_model import basis_rows
 from invreg.reduction.common.model import ReductionModel
-from invreg.reduction.common.subspace import Subspace, direction_signs
+from invreg.reduction.common.subspace import Subspace
 from invreg.reduction.common.variates import complete_contrasts
 from invreg.stats.leverage import one_minus_leverage
-from invreg.tables.errors import listing
 
 
 @saved("basis variates")
@@ -95,14 +93,9 @@ class Marginals:
 
     def subspace(self, vectors: Array, eigenvalues: Array) -> Subspace:
         """Make a subspace of vectors that have a row for each of the predictors that vary."""
-        p, fitted, kept = self.cross.shape[1], self.fitted, self.kept
-        total = fitted.total_root()[:, :p]
-        squares = self.residual_squares + (total * total).sum(axis=0)
-        scale = np.sqrt(squares / fitted.weights.sum())
-        whole = np.zeros((p, vectors.shape[1]))
-        whole[kept] = vectors
-        whole *= direction_signs(whole, scale)
-        return Subspace(eigenvalues, whole, kept, fitted.origin[:p], fitted.mean[:p], scale)
+        whole = np.zeros((self.cross.shape[1], vectors.shape[1]))
+        whole[self.kept] = vectors
+        return Subspace.of(self.fitted, whole, eigenvalues, self.kept, self.residual_squares)
 
 
 def marginal_fits(model: ReductionModel) -> Marginals:
@@ -127,18 +120,20 @@ def marginal_fits(model: ReductionModel) -> Marginals:
         )
     else:
         fitted, _, squares = _take_sums(rows, origin, p, None)
-        stratum = np.zeros(rows.n_cells, int) if strata is None else strata
-        contrasts = complete_contrasts(np.empty((rows.n_cells, 0)), fitted.weights, stratum)
+        contrasts = complete_contrasts(fitted.weights, strata)
         variates = BasisVariates(contrasts, np.empty((0, contrasts.shape[1])))
         cross = (contrasts.T * np.sqrt(fitted.weights)) @ fitted.between(strata)
-    _check_basis(model, len(cross))
+    if not len(cross):
+        raise model._constant_response()
+    what = f"a basis of rank {len(cross):,} needs"
+    model._need_rows(len(cross) + model._n_strata + 2, what, "fewer slices or a smaller basis")
     explained = fitted.weights @ fitted.means[:, :p] ** 2 + (fitted.root[:, :p] ** 2).sum(axis=0)
     marginals = Marginals(fitted, strata, variates, cross, np.maximum(squares - explained, 0))
     if (marginals.residual_squares < 1e-5 * squares)[squares > fitted.noise[:p] ** 2].any():
         # The subtraction has lost five digits or more, so the residuals are squared instead.
         exact = rows.reduce(partial(_residual_squares, marginals=marginals), origin=origin)
         marginals = replace(marginals, residual_squares=exact)
-    _check_predictors(model.predictor_names, marginals.kept)
+    model._set_aside(np.setdiff1d(np.arange(p), marginals.kept).tolist(), "constant")
     return marginals
 
 
@@ -177,25 +172,3 @@ def _column_squares(values: Array, weights: Array | None) -> Array:
     weighted = values if weights is None else values * weights[:, None]
     squares: Array = np.einsum("ij,ij->j", weighted, values)
     return squares
-
-
-def _check_basis(model: ReductionModel, rank: int) -> None:
-    if rank == 0:
-        raise model._constant_response()
-    if model.sample.nobs < (needed := rank + model._n_strata + 2):
-        raise ValueError(
-            f"There are too few rows: a basis of rank {rank:,} needs at least {needed:,}, and "
-            f"{model.sample.nobs:,} are usable. Use fewer slices or a smaller basis."
-        )
-
-
-def _check_predictors(names: list[str], kept: Array) -> None:
-    if not len(kept):
-        raise ValueError(f"Every predictor is constant: {listing(names)}. Use some that vary.")
-    if len(kept) < len(names):
-        aside = [names[at] for at in np.setdiff1d(np.arange(len(names)), kept)]
-        warn(
-            f"Set aside {listing(aside, 20)}: constant. Such a predictor gets zero in every "
-            "direction. Leave it out of the model to silence this.",
-            CollinearityWarning,
-        )

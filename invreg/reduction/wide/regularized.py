@@ -15,10 +15,10 @@ from invreg.core.errors import NotAvailable
 from invreg.core.extras import require
 from invreg.core.resampling import Seed, as_generator
 from invreg.core.saving import saved
-from invreg.reduction.analysis.predictor_rows import independent_size
 from invreg.reduction.common.inverse_model import InverseModel
 from invreg.reduction.common.model import ReductionModel
 from invreg.reduction.common.subspace import direction_labels
+from invreg.reduction.inverse.reduction import independent_size
 from invreg.reduction.inverse.report import Choice
 from invreg.reduction.inverse.results import ReductionResults
 from invreg.reduction.wide.folds import fold_problem
