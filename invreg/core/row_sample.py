@@ -116,7 +116,8 @@ class _Keying:
         mixed = (block.values - self.origin) @ self.mixture - self.centre
         # Negating the last column negates all. The sign only parts a row from its mirror image.
         marks: Array = np.abs(mixed) + 1e-9 * (mixed > 1e-9)
-        for prime, labels in {2: block.strata, 3: block.slices, 5: block.clusters}.items():
+        by_prime = {2: block.strata, 3: block.slices, 5: block.clusters, 7: block.crossed}
+        for prime, labels in by_prime.items():
             if labels is not None:
                 marks += np.sqrt(prime) * labels.astype(float) % 1
         return marks if block.weights is None else marks + np.log(block.each_weight)

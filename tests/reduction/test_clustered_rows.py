@@ -109,7 +109,8 @@ def test_two_ways_in_either_order_in_blocks_and_with_bundled_cells(name, monkeyp
     if name != "separate":
         frame = pytest.importorskip("dask.dataframe").from_pandas(data, npartitions=3)
         assert_allclose(pvalues(frame, ["firm", "year"]), expected, rtol=1e-5)
-    monkeypatch.setattr(clusters, "_MOST_BUNDLES", 300)
+    monkeypatch.setattr(bundles, "_TABLE_FLOATS", 0)
+    monkeypatch.setattr(bundles, "_FEWEST_BUNDLES", 300)
     assert_allclose(pvalues(data, ["firm", "year"]), expected, atol=0.05)
 
 
