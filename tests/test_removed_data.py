@@ -239,6 +239,16 @@ def test_a_wide_fit_withholds_a_lone_level_too(term):
             getattr(res, name)
 
 
+def test_beside_a_factor_fewer_directions_could_give_the_covariances():
+    """Five of them are unknown here, and three variates would be six equations for those."""
+    data = people().assign(g=lambda d: d.town.mask(d.only > 0, "alone") + d.kind)
+    res = invreg.SlicedInverseRegression.from_formula("y ~ a + g", data[data.g != "eastlow"]).fit()
+    assert len(res.model.predictor_names) == 6
+    res.predict_response(d=4)
+    res.remove_data()
+    assert res.directions().shape == (6, 2)
+
+
 def test_a_single_zero_in_a_column_is_not_lone():
     data = people().assign(a=lambda d: d.a * (1 - d.only))
     res = invreg.InverseRegression.from_formula("a + b + c ~ y", data).fit("diagonal")

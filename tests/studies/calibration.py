@@ -8,7 +8,7 @@ a Markdown table of percentages.
 
 import argparse
 import zlib
-from itertools import product
+from itertools import groupby, product
 
 import numpy as np
 import pandas as pd
@@ -182,6 +182,17 @@ def smoothness(runs, n=150, p=10):
         yield name, d, *percent(present <= np.quantile(absent, 0.05, axis=0))
 
 
+def by_size(header, *rows):
+    """Put the figures of a scenario's sizes, the column "n", in one row."""
+    if header[0] != "scenario":
+        return [header, *rows]
+    at, table = header.index("n"), []
+    for labels, group in groupby(rows, lambda row: row[:at]):
+        columns = zip(*(row[at + 1 :] for row in group), strict=True)
+        table.append([*labels, *("–" if "–" in each else "/".join(each) for each in columns)])
+    return [[*header[:at], *header[at + 1 :]], *table]
+
+
 def main(parts, description, runs):
     """Print the table of each part that the command line names, or of all."""
     parser = argparse.ArgumentParser(description=description)
@@ -191,7 +202,7 @@ def main(parts, description, runs):
     by_name = {part.__name__: part for part in parts}
     for name in arguments.parts or by_name:
         print(f"\n## {name}\n")
-        for number, row in enumerate(by_name[name](arguments.runs)):
+        for number, row in enumerate(by_size(*by_name[name](arguments.runs))):
             print("|", " | ".join(map(str, row)), "|", flush=True)
             if number == 0:
                 print("|---" * len(row) + "|")

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import count
+from math import comb
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -120,8 +122,7 @@ class InverseReduction(Reduction):
         bare = replace(super().without_data(), forward=deepcopy(self.forward), rules=rules)
         if type(self.sample) is Sample or not self.has_lone_case():
             return bare
-        # With the predictors' variances, p - 1 variates of variance 1 would give their covariances.
-        subspace, spare = self.subspace, len(self.subspace.kept) - 2
+        subspace, spare = self.subspace, _harmless_directions(self)
         vectors = subspace.vectors[:, : max(min(max([self.rank, *rules]), spare), 1)]
         used = np.isin(np.arange(len(vectors)), subspace.kept)  # Another may hold one row's value.
         origin, mean, scale = (used * v for v in (subspace.origin, subspace.mean, subspace.scale))
@@ -132,6 +133,17 @@ class InverseReduction(Reduction):
             subspace=Subspace(subspace.eigenvalues, vectors, subspace.kept, origin, mean, scale),
             rules={d: rule for d, rule in rules.items() if d <= spare},
         )
+
+
+def _harmless_directions(fit: Reduction) -> int:
+    """How many directions say too little to give the predictors' covariances.
+
+    k uncorrelated variates of variance 1 are k (k + 1) / 2 equations for them. The variances are
+    known, and so are the covariances within a factor.
+    """
+    kept, terms = fit.subspace.kept, fit.sample.sides["predictors"].terms
+    known = sum(comb(np.isin(kept, term.columns).sum(), 2) for term in terms if not term.numeric)
+    return next(k for k in count() if comb(k + 2, 2) >= comb(len(kept), 2) - known)
 
 
 InverseResults = Holder[InverseReduction]
