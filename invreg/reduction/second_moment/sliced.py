@@ -56,7 +56,7 @@ class SecondMomentModel(SlicedModel):
         return min(_MOST_SLICES, max(2, self.sample.nobs // self._n_strata // rows_each))
 
     def _decompose(self) -> tuple[Self, Subspace, SliceMoments, Array]:
-        """Return the fields of its inference."""
+        """Return the fields of its reduction."""
         model = self._with_usable_slices()
         compressed, predictors = model._compressed, model._whiten()
         total = compressed.weights.sum()
