@@ -98,7 +98,7 @@ class Outcome:
             weights = trials * (1 if sample.weights is None else sample.weights)
             return Columns.of(values[0] / trials), weights * sample.mean_weight / self.mean_weight
         if kind == "survival":
-            entry, earliest = sample.entry_times, -np.finfo(float).max
+            entry, earliest = sample.entry_times, -1e100
             values.append(np.full(sample.nrows, earliest) if entry is None else entry)
         return Columns.join([Columns.of(column) for column in values]), sample.weights
 

@@ -18,6 +18,7 @@ LAYERS = [
     "core",
     "stats",
     "smooth",
+    "forward",
     "tables",
     "formula",
     "sample",
@@ -31,7 +32,7 @@ LAYERS = [
     "sklearn",
     "datasets",
 ]
-ARRAYS_ONLY = {"core", "stats", "smooth", "graphics"}
+ARRAYS_ONLY = {"core", "stats", "smooth", "forward", "graphics"}
 REDUCTION = [
     "common",
     "forward",

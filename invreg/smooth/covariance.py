@@ -85,13 +85,13 @@ class Sandwich:
 
     def moderated(self) -> Covariance:
         """M + w (S - M), where w = (1 - noise / 2(S/M - 1)²)₊ is a garrote (Breiman, 1995)."""
-        robust, modelled = self.robust.diagonal(), self.modelled.diagonal() + 1e-300
+        robust, modelled = abs(self.robust.diagonal()), abs(self.modelled.diagonal()) + 1e-300
         trust = (1 - self.noise / (2 * (robust / modelled - 1) ** 2 + 1e-300)).clip(0)
         variances = modelled + trust * (robust - modelled)
         share = trust * robust / variances
         overall = trust.mean() if len(trust) else 0.0
         matrix = self.modelled + overall * (self.robust - self.modelled)
-        scale = np.sqrt(variances / (matrix.diagonal() + 1e-300))
+        scale = np.sqrt(variances / (abs(matrix.diagonal()) + 1e-300))
         df = 1 / (share**2 / self.df + (1 - share**2) / self.modelled_df)
         return Covariance(matrix * scale * scale[:, None], df)
 
@@ -106,17 +106,20 @@ def working_wald(parts: Sequence[tuple[Array, Sandwich, Array]]) -> Test:
     """
     statistic = mean = square = uncertain = 0.0
     for estimates, sandwich, weights in parts:
-        scale = np.sqrt(sandwich.modelled.diagonal() + 1e-300)
-        modelled = sandwich.modelled / scale / scale[:, None] + 1e-10 * np.eye(len(scale))
-        whiten = np.sqrt(weights)[:, None] * np.linalg.inv(np.linalg.cholesky(modelled)) / scale
+        scale = np.sqrt(abs(sandwich.modelled.diagonal()) + 1e-300)
+        values, vectors = np.linalg.eigh(sandwich.modelled / scale / scale[:, None])
+        lower = np.linalg.cholesky((vectors * (abs(values) + 1e-10)) @ vectors.T)
+        whiten = np.sqrt(weights)[:, None] * np.linalg.inv(lower) / scale
         white = sandwich.moderated().of(whiten)
         statistic += float(((whiten @ estimates) ** 2).sum())
         mean, square = mean + white.matrix.trace(), square + (white.matrix**2).sum()
-        uncertain += float(white.matrix.diagonal() @ (1 / white.df))
+        uncertain += float(white.matrix.diagonal() @ white.df**-0.5)
     if not square:
         return Test(0.0, 0, np.nan)
     df = mean**2 / square
-    return Test(statistic * df / mean, df, float(fdtrc(df, mean / uncertain, statistic / mean)))
+    return Test(
+        statistic * df / mean, df, float(fdtrc(df, (mean / uncertain) ** 2, statistic / mean))
+    )
 
 
 def sandwich(

@@ -243,7 +243,7 @@ class Classes(Family):
         if self.count == 2:
             return self, eta, list(designs)
         shares = self.mean(eta).clip(1e-300, 1 - 1e-15)
-        average = _average_design([Part(x, p, p) for x, p in zip(designs, shares.T, strict=True)])
+        average = _average_design(designs, shares)
         own = (
             (x.to_array() - average) / (1 - p[:, None])
             for x, p in zip(designs, shares.T, strict=True)
@@ -253,21 +253,21 @@ class Classes(Family):
     def shared(self, rows: Observations, eta: Array, parts: Sequence[Part]) -> Any:
         if self.count == 2:
             return 0
-        average = _average_design(parts) * np.sqrt(rows.case_weights)[:, None]
+        average = _average_design([part.design for part in parts], self.mean(eta))
+        average *= np.sqrt(rows.case_weights)[:, None]
         return average.T @ average
 
     def centring(self, shared: Any) -> Centring | None:
         return None if self.count == 2 else _OverClasses(shared)
 
 
-def _average_design(parts: Sequence[Part]) -> Array:
+def _average_design(designs: Sequence[Design], shares: Array) -> Array:
     """Σ p x over a row's classes."""
-    first = parts[0].design
-    rows, (n_pieces, width) = np.arange(len(first.local)), first.term.shape
-    local = np.zeros((len(rows), n_pieces, width))
-    for design, _, shares in parts:
-        local[rows, design.pieces] = design.local * shares[:, None]
-    dense = sum(design.dense * shares[:, None] for design, _, shares in parts)
+    rows, pairs = np.arange(len(shares)), list(zip(designs, shares.T[:, :, None], strict=True))
+    local = np.zeros((len(rows), *designs[0].term.shape))
+    for design, own in pairs:
+        local[rows, design.pieces] = design.local * own
+    dense = sum(design.dense * own for design, own in pairs)
     return np.hstack([local.reshape(len(rows), -1), dense])
 
 
@@ -280,5 +280,5 @@ class _OverClasses(Centring):
         return self.shared
 
     def parts(self, rows: Observations, eta: Array, parts: Sequence[Part]) -> Sequence[Part]:
-        average = _average_design(parts)
+        average = _average_design([part.design for part in parts], softmax(eta, axis=1))
         return [part._replace(design=Design.of(part.design.to_array() - average)) for part in parts]

@@ -16,7 +16,8 @@ from invreg.smooth.observations import Observations, Source
 from invreg.smooth.penalty import Penalty, restricted_strengths
 from invreg.smooth.units import UnitSums
 
-_HALVINGS = 12
+_SHORTEST = 1e-4
+"""The least share of a step that is tried."""
 _SWEEPS = 2
 """Of the blocks' strengths in a step. The second has the dispersion that the first has left."""
 _SLACK = 2.0
@@ -168,9 +169,14 @@ class Equations(Generic[P]):
         return float(abs(coefficients @ self.gram @ coefficients)) + 1e-250
 
 
+def _lengths(gram: Array) -> Array:
+    """Of the columns. One of zeros counts as infinite, so that it gets zeros in an inverse."""
+    return np.sqrt(np.where(gram.diagonal() > 1e-150, gram.diagonal(), np.inf))
+
+
 def invert(matrix: Array) -> Array:
     """Invert a symmetric matrix that may be singular, but for a ridge at the level of rounding."""
-    scale = np.sqrt(abs(matrix.diagonal()) + 1e-14 * abs(matrix.diagonal()).min() + 1e-300)
+    scale = _lengths(matrix)
     scaled, at = matrix / scale / scale[:, None], np.diag_indices(len(matrix))
     for ridge in np.logspace(-13, 1, 8):
         scaled[at] = 1 + ridge
@@ -185,12 +191,14 @@ def constrained(matrix: Array, constraints: Array) -> Array:
     """Return the inverse of `matrix` among the steps that are orthogonal to `constraints`."""
     if not constraints.any():
         return invert(matrix)
-    scale = np.sqrt(abs(matrix.diagonal()) + 1e-300)[:, None]
+    scale = _lengths(matrix)[:, None]
     left, values, _ = np.linalg.svd(constraints / scale, full_matrices=False)
-    normals = left[:, values > 1e-6 * values[0]] * scale
-    inverse = invert(matrix + normals @ normals.T)
-    along = inverse @ normals
-    return np.asarray(inverse - along @ invert(normals.T @ along) @ along.T)
+    normals, scaled = left[:, values > 1e-6 * values[0]], matrix / scale / scale.T
+    # With N = normals and P = I - NN', the inverse of P matrix P + NN' is the one wanted + NN'.
+    along = scaled @ normals
+    along -= normals @ (normals.T @ along + np.eye(normals.shape[1])) / 2
+    inverse = invert(scaled - along @ normals.T - normals @ along.T) - normals @ normals.T
+    return np.asarray(inverse / scale / scale.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,6 +208,8 @@ class Fit(Generic[P]):
     equations: Equations[P]
     strengths: Array
     tolerance: float = 0.0
+    stalled: bool = False
+    """Whether even a short step, which promised next to nothing, made things worse."""
 
     @property
     def predictor(self) -> P:
@@ -236,7 +246,9 @@ class Fit(Generic[P]):
     @property
     def estimate(self) -> P:
         """The predictor after the last step, which is small if the fit has converged."""
-        return self.predictor.moved(self.step) if self.converged else self.predictor
+        return (
+            self.predictor.moved(self.step) if self.decrement < self.tolerance else self.predictor
+        )
 
     @cached_property
     def edf(self) -> Array:
@@ -250,11 +262,11 @@ class Fit(Generic[P]):
     @property
     def decrement(self) -> float:
         """What the step promises, as a chi-square: its squared length in standard errors."""
-        return float(self.step @ self._gradient / self.dispersion)
+        return float(abs(self.step @ self._gradient) / self.dispersion)
 
     @property
     def converged(self) -> bool:
-        return self.decrement < self.tolerance
+        return self.stalled or self.decrement < self.tolerance
 
     @property
     def kept(self) -> Array:
@@ -289,7 +301,7 @@ def fit(
     strengths: Array | None = None,
     near: Predictor | None = None,
 ) -> Fit[P]:
-    """Minimise the deviance plus the penalty, by Fisher's scoring with halved steps.
+    """Minimise the deviance plus the penalty, by Fisher's scoring with shortened steps.
 
     It has converged when `Fit.decrement` is below `tolerance`. Before each of the first `tunings`
     steps the penalty's strengths are chosen afresh. Then they stay, so that they cannot cycle.
@@ -305,7 +317,7 @@ def fit(
     if strengths is None:
         dispersion = equations.dispersion(0 * equations.score, 0)
         strengths = predictor.penalty.implied(predictor.coefficients, equations.gram, dispersion)
-    now = Fit(equations, strengths, tolerance)
+    now, share = Fit(equations, strengths, tolerance), 1.0
 
     def after(start: Fit[P], share: float, robust: bool) -> Fit[P]:
         moved = start.predictor.moved(share * start.step)
@@ -326,9 +338,11 @@ def fit(
                 continue
             if now.converged and not elsewhere:
                 break
-        trials = (after(now, 0.5**halving, robust) for halving in range(_HALVINGS))
-        lowest = np.finfo(float).max if elsewhere else now.objective
-        if (lower := next((each for each in trials if each.objective <= lowest), None)) is None:
-            break  # What the step promises is lost in rounding, or in curvature that it ignores.
-        now = lower
+        lowest, share = np.finfo(float).max if elsewhere else now.objective, min(2 * share, 1)
+        while not (trial := after(now, share, robust)).objective <= lowest:
+            share /= 3
+            if share < _SHORTEST or (not elsewhere and share * now.decrement < tolerance / 8):
+                # The rest is lost in rounding, or in curvature that the step ignores.
+                return replace(now, stalled=share >= _SHORTEST)
+        now = trial
     return now

@@ -129,7 +129,11 @@ def _knots(x: Array, count: int) -> Array:
     distinct = ordered[np.append(True, np.diff(ordered) > 1e-9)]
     if len(distinct) < 5:
         return ordered[[0, -1]]
-    places = np.linspace(0, len(distinct) - 1, min(count, len(distinct)))
+    # Chebyshev's points among the ranks, since a tail's few rows span much of the range.
+    places = np.sin(np.linspace(0, np.pi / 2, min(count, len(distinct)))) ** 2 * (len(distinct) - 1)
+    places = places.clip(
+        np.arange(len(places)), np.arange(len(distinct) - len(places), len(distinct))
+    )
     knots = np.interp(places, np.arange(len(distinct)), distinct)
     for _ in range(_MOST_SPLITS):
         widths = np.diff(knots)

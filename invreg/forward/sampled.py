@@ -1,0 +1,204 @@
+"""A model's rows as the forward fit reads them: all of them in passes, and a sample in memory."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from invreg.core.arrays import Array
+from invreg.core.moments import Compressed
+from invreg.core.rank import span
+from invreg.core.row_sample import sample_rows
+from invreg.core.rows import Block, Rows
+from invreg.forward.features import Features
+from invreg.smooth.families import Family, Gaussian
+from invreg.smooth.observations import Observations, Source, Streamed
+
+SAMPLE_ROWS = 10_000
+"""The directions are searched for, and their number chosen, on at most this many rows."""
+PRIOR = 10.0
+"""Where a coefficient of η could be infinite, this is the standard deviation of its prior: for a
+standard deviation of a predictor, or for a level of a factor."""
+_RARE = 0.2
+"""A class, or an event, that has under this share of an even split is oversampled up to it."""
+
+Observe = Callable[[Block], Observations]
+
+
+class Term(NamedTuple):
+    """Some of the predictors' columns, which are tested together."""
+
+    columns: Sequence[int]
+    variables: frozenset[str]
+    """What they are computed from."""
+    can_bend: bool = False
+    """Whether it is one number, in which a curve makes sense."""
+    curved: bool = False
+    """Whether the model gives it one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Makes the features of a block, beside whatever else `observe` finds in it."""
+
+    observe: Observe
+    features: Features
+    precisions: Array | None = None
+    """Of several responses."""
+
+    def __call__(self, block: Block) -> Observations:
+        rows = self.observe(block)
+        rows = replace(rows, values=self.features(rows.values))
+        if self.precisions is None:
+            return rows
+        return replace(rows, precisions=np.broadcast_to(self.precisions, rows.response.shape))
+
+
+def _outcomes(family: Family, rows: Observations) -> Array:
+    """The indicators of a row's class, or of its being an event or not."""
+    own = family.expected(rows)
+    return own if own.shape[1] > 1 else np.hstack([1 - own, own])
+
+
+def _rates(observe: Observe, family: Family, rates: Array, block: Block) -> Array:
+    return np.asarray(_outcomes(family, observe(block)) @ rates)
+
+
+def _outcome_counts(family: Family, rows: Observations) -> Array:
+    return np.asarray(rows.copies @ _outcomes(family, rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """Rows whose first `p` columns are the predictors, and whose cells are the links' strata."""
+
+    rows: Rows
+    observe: Observe
+    family: Family
+    terms: Sequence[Term]
+    compressed: Compressed
+
+    @cached_property
+    def _straight(self) -> Reader:
+        moments, p = self.compressed, sum(len(term.columns) for term in self.terms)
+        predictors, total = span(moments.root[:, :p], moments.noise[:p]), moments.weights.sum()
+        kept, scales = predictors.kept, np.linalg.norm(moments.total_root(), axis=0) / total**0.5
+        features = Features(kept, (moments.origin + moments.mean)[kept], scales[kept], {})
+        count = self.observe(Block(moments.origin[None])).response.shape[1]
+        if count == 1 or not isinstance(self.family, Gaussian):
+            return Reader(self.observe, features)
+        # Each response counts by its precision in least squares.
+        left = (predictors.residuals(moments.root[:, -count:]) ** 2).sum(axis=0) / total
+        return Reader(self.observe, features, 1 / (left + 1e-3 * scales[-count:] ** 2))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the sample has every case."""
+        return self.rows.nobs <= SAMPLE_ROWS
+
+    @cached_property
+    def rates(self) -> Array | None:
+        """How many times likelier than by chance each outcome is to be in the sample."""
+        if self.is_whole or not self.family.dispersion:
+            return None
+        counts = Streamed(self.rows, self.observe).reduce(partial(_outcome_counts, self.family))
+        wanted = np.minimum(_RARE / len(counts) * SAMPLE_ROWS, counts)
+        return np.asarray(np.maximum(wanted / SAMPLE_ROWS / (counts / counts.sum() + 1e-300), 1))
+
+    @cached_property
+    def block(self) -> Block:
+        """The sample, in an order that makes any head of it a sample too."""
+        rates = (
+            None if self.rates is None else partial(_rates, self.observe, self.family, self.rates)
+        )
+        block = sample_rows(self.rows, SAMPLE_ROWS, self.compressed, rates)
+        if not self.is_whole:
+            return block
+        # The rows are dealt again by their distances from the mean, which no coding or order of
+        # the predictors alters. Steps of the golden ratio spread any that tie.
+        rows = self._straight(block)
+        columns = np.hstack([rows.values, np.sqrt(2) * self.family.expected(rows)])
+        left, values, _ = np.linalg.svd(
+            (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-300), full_matrices=False
+        )
+        marks = (left[:, values > 1e-7 * values[0]] ** 2).sum(axis=1) * len(rows)
+        order = np.argsort(marks.round(6), kind="stable")
+        copies = np.arange(len(rows)) - (own := marks.round(6)[order]).searchsorted(own)
+        phases = 2 * abs(marks[order] * np.pi * len(rows) % 1 - 0.5)
+        return block.take(
+            order[np.argsort((phases + copies * (5**0.5 - 1) / 2) % 1, kind="stable")]
+        )
+
+    @cached_property
+    def _lines(self) -> Observations:
+        return self._straight(self.block)
+
+    def columns_of(self, terms: Sequence[Term]) -> Array:
+        """The positions of some terms among the straight features."""
+        wanted = [column for term in terms for column in term.columns]
+        return np.flatnonzero(np.isin(self._straight.features.kept, wanted))
+
+    def _with_curves(self, features: Features, terms: Sequence[Term]) -> Features:
+        return features.with_curves(
+            self.columns_of(terms).tolist(), self._lines.values, self._lines.case_weights
+        )
+
+    @cached_property
+    def features(self) -> Features:
+        """The model's."""
+        return self._with_curves(
+            self._straight.features, [term for term in self.terms if term.curved]
+        )
+
+    @cached_property
+    def all_curves(self) -> Features:
+        """Those, and then a curve for every other term that can have one."""
+        return self._with_curves(self.features, [term for term in self.terms if term.can_bend])
+
+    @cached_property
+    def _sample(self) -> Observations:
+        return replace(self._straight, features=self.features)(self.block)
+
+    def sample(self, features: Features) -> Observations:
+        if (
+            features.size == self.features.size
+            and features.curves.keys() == self.features.curves.keys()
+        ):
+            return self._sample
+        return (
+            replace(self._straight, features=features)(self.block)
+            if features.curves
+            else self._lines
+        )
+
+    def every_row(
+        self, features: Features, change: Callable[[Observations], Observations] | None = None
+    ) -> Source:
+        if self.is_whole:
+            return self.sample(features) if change is None else change(self.sample(features))
+        reader = replace(self._straight, features=features)
+        return Streamed(self.rows, reader if change is None else partial(_changed, reader, change))
+
+    @cached_property
+    def prior(self) -> Array:
+        """Its precision. A factor's is on its levels' effects about their mean, however coded."""
+        lines = self._lines.values
+        prior = np.zeros((lines.shape[1],) * 2)
+        for at in (self.columns_of([term]) for term in self.terms if self.family.is_bounded):
+            own = lines[:, at]
+            levels = own[
+                np.unique((own @ np.cos(np.arange(len(at)))).round(7), return_index=True)[1]
+            ]
+            levels = (levels - levels.mean(axis=0)) * (len(levels) <= len(at) + 1)
+            prior[np.ix_(at, at)] = (
+                levels.T @ levels + own.T @ own / len(own) + 1e-6 * np.eye(len(at))
+            )
+        return prior / PRIOR**2
+
+
+def _changed(
+    read: Observe, change: Callable[[Observations], Observations], block: Block
+) -> Observations:
+    return change(read(block))

@@ -1,0 +1,345 @@
+"""One fit, taken on from the sample to all the rows, with the figures that are reported of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import stdtr, stdtrit
+
+from invreg.core.arrays import Array
+from invreg.core.saving import saved
+from invreg.forward.dimension import ALPHA
+from invreg.forward.features import Features
+from invreg.forward.index import IndexPredictor
+from invreg.forward.inference import Hypothesis, Inference, infer, kept_curves, link_edf, pruned
+from invreg.forward.monotone import monotone
+from invreg.forward.sampled import Sampled, Term
+from invreg.forward.search import IndexFit, Search, whitener
+from invreg.forward.spread import ErrorLaw, Sizes
+from invreg.smooth.covariance import Covariance, Test, working_wald
+from invreg.smooth.families import Classes, Family, Gaussian
+from invreg.smooth.fit import Equations, fit
+from invreg.smooth.hazard import Hazard
+from invreg.smooth.observations import Observations, Source
+
+_SETTLED = 0.02
+"""The decrement, for each direction, at which a fit in memory has converged."""
+
+
+@saved("index model")
+@dataclass(frozen=True, eq=False)
+class IndexModel:
+    """The fitted numbers. The indices are uncorrelated with variance 1, the mean's first."""
+
+    mean: IndexPredictor
+    family: Family
+    vectors: Array
+    """Features × indices."""
+    intercepts: Array
+    loadings: Array
+    """Predictors × indices: the coefficient of each predictor's curve, or line, with variance 1."""
+    strengths: Array
+    """Of each index: the mean square of η's slope along it, relative to the noise."""
+    importance: Array
+    """Of each term."""
+    curve_edf: Array
+    """Of each predictor: 1 for a line."""
+    link_edf: float
+    """Of the links' bends."""
+    edf: float
+    """Of all the mean's coefficients."""
+    rsquared: Array
+    converged: bool
+
+    @property
+    def features(self) -> Features:
+        return self.mean.features
+
+    def indices(self, predictors: Array) -> Array:
+        return np.asarray(self.features(predictors) @ self.vectors + self.intercepts)
+
+
+@saved("index inference")
+@dataclass(frozen=True, eq=False)
+class IndexInference:
+    """What the sandwich says of an `IndexModel`."""
+
+    of_mean: Covariance
+    """Of the coefficients of `IndexModel.mean`."""
+    of_loadings: Covariance
+    """Of ``loadings.ravel()``."""
+    tests: list[tuple[float, ...]]
+    """Of each term."""
+    stand_ins: dict[int, list[int]]
+    """The terms that seem to matter only by following others' curves, and those others."""
+    separating: list[int]
+    """The terms that predict the response perfectly in some rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Each part is worked out on first use."""
+
+    data: Sampled
+    search: Search
+    start: IndexFit
+    """The search's fit of the mean."""
+    bent: bool
+    n_spread: int
+
+    def _finished(self, search: Search, start: IndexFit, bent: bool, rows: Source) -> IndexFit:
+        """Lay the link afresh and converge on the sample. From there, a pass or two is enough."""
+        predictor, settled = start.predictor, _SETTLED * max(start.predictor.d, 1)
+        found = search.descend(search.link(predictor.weights, bent), 60, settled)
+        if self.data.is_whole:
+            return found
+        predictor, rates = found.estimate, self.data.rates
+        if rates is not None and isinstance(found.family, Classes):
+            shifts = np.log(rates / rates[0])[-len(predictor.links) :]
+            predictor = replace(
+                predictor,
+                links=predictor.links
+                - shifts[:, None, None] * (np.arange(predictor.links.shape[2]) == 0),
+            )
+        # The last step is still taken, and leaves far less than this quarter of a variance each.
+        tolerance = len(predictor.coefficients) / 4
+        return fit(
+            predictor, found.family, rows, tolerance=tolerance, tunings=1, strengths=found.strengths
+        )
+
+    @cached_property
+    def fit(self) -> IndexFit:
+        """Of the mean."""
+        rows = self.data.every_row(self.data.features)
+        return monotone(
+            self._finished(self.search, self.start, self.bent, rows), self.search.rows, rows
+        )
+
+    @cached_property
+    def _sizes(self) -> Sizes:
+        return Sizes.of(self.fit.estimate, self.search.rows)
+
+    @cached_property
+    def _spread(self) -> IndexFit:
+        search = self._sizes.search(self.search)
+        if not self.n_spread:
+            return search.fit(0)
+        rows = self.data.every_row(self.data.features, self._sizes)
+        return self._finished(search, search.fit(self.n_spread), True, rows)
+
+    @property
+    def _fits(self) -> list[IndexFit]:
+        """Those that have directions of their own."""
+        return [self.fit] * bool(self.fit.predictor.d) + ([self._spread] if self.n_spread else [])
+
+    @cached_property
+    def _found(self) -> Array:
+        """Features × indices, as they were fitted."""
+        mean = self.fit.estimate
+        free = [mean.shapes @ self._spread.estimate.weights[:, mean.d :]] if self.n_spread else []
+        return np.hstack([mean.weights, *free])
+
+    @cached_property
+    def _kept(self) -> Array:
+        return self.data.features.only(list(kept_curves(self.fit)))[1]
+
+    @cached_property
+    def _totals(self) -> tuple[Any, ...]:
+        mean, sample = pruned(self.fit)[0], self.search.rows
+        origins = (
+            (sample.values @ self._found).mean(axis=0),
+            self.fit.family.expected(sample).mean(axis=0),
+        )
+        take = partial(_totals, mean, self.fit.family, self._found[self._kept], *origins)
+        return origins[0], *self.data.every_row(mean.features).reduce(take)
+
+    def _slopes(self, found: IndexFit, rows: Observations, values: Array) -> tuple[Array, Array]:
+        """Return Σ information × ∇η ∇η' over the noise, in the indices `values`, and the means."""
+        predictor = found.estimate
+        own, eta = predictor.indices(rows), predictor.eta(rows)
+        weights = found.family.working(rows, eta)[1] * rows.case_weights[:, None] / found.dispersion
+        weights = weights if rows.precisions is None else weights * rows.precisions
+        gradients = predictor.gradients(own, rows) * np.sqrt(weights / len(rows))[:, None]
+        turn = np.linalg.lstsq(values - values.mean(axis=0), own - own.mean(axis=0), rcond=None)[0]
+        means = found.family.mean(predictor.eta(replace(rows, offset=None)))
+        rising = (
+            means @ np.arange(means.shape[1])
+            if isinstance(found.family, Classes) and means.shape[1] > 1
+            else means[:, 0]
+        )
+        return turn @ np.tensordot(gradients, gradients, ([0, 2], [0, 2])) @ turn.T, np.nan_to_num(
+            rising
+        )
+
+    @cached_property
+    def _turn(self) -> tuple[Array, Array]:
+        """Return what takes the fitted indices to those that are reported, and η's slopes in them.
+
+        The mean's, and then the spread's, are turned to the principal axes of their slopes. The
+        first of each rises with what it explains. Any other has its largest coefficient positive.
+        """
+        weight, sums, squares = self._totals[1:4]
+        covariance = squares / weight - np.outer(sums, sums) / weight**2
+        whiten = whitener(covariance)
+        rows, turn, start = self.search.rows, np.eye(len(whiten)), 0
+        values, total = rows.values @ self._found @ whiten, np.zeros_like(whiten)
+        for found in self._fits:
+            slopes, rising = self._slopes(
+                found, rows if found is self.fit else self._sizes(rows), values
+            )
+            own, total = slice(start, start := found.predictor.d), total + slopes
+            axes = np.linalg.eigh(slopes[own, own])[1][:, ::-1]
+            loadings = self.fit.estimate.shapes.T @ self._found @ whiten[:, own] @ axes
+            signs = loadings[abs(loadings).round(7).argmax(axis=0), np.arange(len(axes))]
+            signs[0] = (rising - rising.mean()) @ values[:, own] @ axes[:, 0] or signs[0]
+            turn[own, own] = axes * np.where(signs < 0, -1, 1)
+        return whiten @ turn, turn.T @ total @ turn
+
+    @cached_property
+    def model(self) -> IndexModel:
+        (turn, slopes), found, data = self._turn, self.fit, self.data
+        origin, weight, sums, _, errors, responses, ends = self._totals
+        mean, vectors, edf = pruned(found)[0], self._found @ turn, np.ones(len(data.features.kept))
+        reach = np.array([np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))])
+        mean = replace(mean, smooth=replace(mean.smooth, reach=reach))
+        edf[list(kept_curves(found))] = list(kept_curves(found).values())
+        importance, sample = np.zeros(len(data.terms)), self.search.rows
+        for at, term in enumerate(data.terms):
+            own = np.isin(data.features.owners, data.columns_of([term]))
+            part = sample.values[:, own] @ vectors[own]
+            part -= np.average(part, axis=0, weights=sample.case_weights)
+            importance[at] = sample.case_weights @ ((part @ slopes) * part).sum(axis=1)
+        variances = responses[1] - responses[0] ** 2 / weight
+        if isinstance(found.family, Hazard):
+            # Cox and Snell's 1 - (L₀ / L)^(2/n), which for normal errors is the usual R².
+            flat = self.search.fit(0).predictor.over(data.features)
+            null = Equations.at(flat, found.family, data.every_row(data.features)).deviance
+            errors, variances = np.exp([(found.equations.deviance - null) / weight]), np.ones(1)
+        elif isinstance(found.family, Classes):
+            errors, variances = errors.sum(keepdims=True), variances.sum(keepdims=True)
+        return IndexModel(
+            mean,
+            found.family,
+            vectors[self._kept],
+            -(origin + sums / weight) @ turn,
+            found.estimate.shapes.T @ vectors,
+            slopes.diagonal().copy(),
+            importance / (importance.sum() or 1),
+            edf,
+            link_edf(found),
+            float(found.edf.sum()),
+            1 - errors / variances,
+            all(each.converged for each in self._fits),
+        )
+
+    def _infer(self, term_sets: Sequence[Sequence[Term]]) -> tuple[list[Inference], list[Test]]:
+        data, hypotheses, parts = self.data, [], []
+        for terms in term_sets:
+            variables = frozenset().union(*(term.variables for term in terms))
+            others = [term for term in data.terms if not term.variables & variables]
+            curved = [term for term in terms if term.curved]
+            hypotheses.append(Hypothesis(*map(data.columns_of, (terms, curved, others))))
+        testable = [each for each in hypotheses if len(each.columns)]
+        if self.fit.predictor.d:
+            parts.append(
+                infer(self.fit, data.all_curves, data.every_row(data.all_curves), testable)
+            )
+        else:
+            parts.append(infer(self.fit, data.features, data.every_row(data.features), []))
+        if self.n_spread:
+            rows = data.every_row(data.features, self._sizes)
+            parts.append(infer(self._spread, data.features.straight, rows, testable))
+        tests = map(
+            working_wald, zip(*(part.evidence for part in parts if part.evidence), strict=True)
+        )
+        return parts, [
+            next(tests, _UNTESTED) if len(each.columns) else _UNTESTED for each in hypotheses
+        ]
+
+    def test(self, term_sets: Sequence[Sequence[Term]]) -> list[Test]:
+        """Test that each set of terms is in no direction."""
+        return self._infer(term_sets)[1]
+
+    @cached_property
+    def inference(self) -> IndexInference:
+        data, mean, turn = self.data, self.model.mean, self._turn[0]
+        parts, tests = self._infer([[term] for term in data.terms])
+        shapes, p = self.fit.estimate.shapes[self._kept], len(data.features.kept)
+        # Each loading is linear in the C of the mean and of the spread, which are independent.
+        maps = [np.kron(shapes.T, turn[: mean.d].T), np.kron(np.eye(p), turn[mean.d :].T)][
+            : len(parts)
+        ]
+        ends = [
+            len(part.covariance.df) - count
+            for part, count in zip(parts, (mean.d, self.n_spread), strict=False)
+        ]
+        own = [
+            part.covariance.take(np.arange(end - each.shape[1], end))
+            for part, each, end in zip(parts, maps, ends, strict=True)
+        ]
+        both = Covariance(block_diag(*(c.matrix for c in own)), np.concatenate([c.df for c in own]))
+        loadings, estimates = both.of(np.hstack(maps)), self.model.loadings.ravel()
+
+        # A coefficient that only stands in for a curve gets the error that its term's test implies.
+        t = abs(estimates) / np.sqrt(loadings.matrix.diagonal() + 1e-300)
+        widening, stand_ins = np.ones((p, len(turn))), {}
+        tested = [at for at, term in enumerate(data.terms) if len(data.columns_of([term]))]
+        for at, beside in zip(tested, parts[0].beside, strict=False):
+            columns, pvalue = data.columns_of([data.terms[at]]), tests[at].pvalue
+            if len(columns) == 1 and pvalue >= ALPHA:
+                df, ratios = (each.reshape(p, -1)[columns] for each in (loadings.df, t))
+                widening[columns] = np.maximum(ratios / -stdtrit(df, min(pvalue, 0.9) / 2), 1)
+                if beside and (2 * stdtr(df, -ratios) < ALPHA).any():
+                    stand_ins[at] = self._terms_of(beside)
+        matrix = loadings.matrix * np.outer(widening, widening)
+        rows = [tuple(map(float, test)) for test in tests]
+        return IndexInference(
+            parts[0].covariance,
+            replace(loadings, matrix=matrix),
+            rows,
+            stand_ins,
+            self._terms_of(parts[0].infinite),
+        )
+
+    def _terms_of(self, columns: Any) -> list[int]:
+        return [
+            at
+            for at, term in enumerate(self.data.terms)
+            if np.isin(self.data.columns_of([term]), columns).any()
+        ]
+
+    @cached_property
+    def errors(self) -> ErrorLaw | None:
+        """For least squares."""
+        if not isinstance(self.fit.family, Gaussian):
+            return None
+        mean, size = self.model.mean, self._spread.estimate.plain()
+        size = replace(
+            size, features=mean.features, weights=(self._sizes.shapes @ size.weights)[self._kept]
+        )
+        rows = self.data.sample(mean.features)
+        kept = max(1 - self.model.edf / self.fit.equations.n_values, 0.1)
+        return ErrorLaw.of(size.bounded(rows), rows, rows.response - mean.eta(rows), kept)
+
+
+_UNTESTED = Test(0.0, 0, np.nan)
+
+
+def _totals(
+    mean: IndexPredictor,
+    family: Family,
+    vectors: Array,
+    origin: Array,
+    usual: Array,
+    rows: Observations,
+) -> tuple[Any, ...]:
+    """The moments of the indices and of the response, the squared errors, and the mean's range."""
+    weights, indices = rows.case_weights, rows.values @ vectors - origin
+    response, own = family.expected(rows), mean.indices(rows)
+    errors = weights @ (response - family.mean(mean.eta(rows))) ** 2
+    moments = np.array([weights @ (response - usual) ** power for power in (1, 2)])
+    ends = [np.array([own.min(axis=0), own.max(axis=0)])]
+    return weights.sum(), weights @ indices, (indices.T * weights) @ indices, errors, moments, ends
