@@ -13,7 +13,6 @@ import numpy as np
 from invreg.core.arrays import Array
 from invreg.core.moments import group_sums
 from invreg.core.saving import saved
-from invreg.smooth.design import spread_out
 
 _FEWEST_IN_CELL = 3
 """A centre is the mean of at least this many rows, so that none gives a row away."""
@@ -47,7 +46,7 @@ class Curve:
     reach: Array
     """2 × 1: beyond these the bends stay as they are. Between them and the knots, they run on."""
     polynomials: Array
-    """(Intervals · powers) × bends: cubics in t, which runs from 0 to 1 across an interval."""
+    """`_ramps` × bends. In each interval they are cubics in a t that runs from 0 to 1."""
     roughness: Array
     """Of each bend."""
 
@@ -69,49 +68,50 @@ class Curve:
         rises, m = np.diff(heights, axis=0), 0 * heights
         m[1:-1] = np.linalg.solve(system, 6 * np.diff(rises / widths, axis=0))
         left, right = m[:-1] * widths**2, m[1:] * widths**2
-        cubics = [heights[:-1], rises - left / 3 - right / 6, left / 2, (right - left) / 6]
+        cubics = np.stack([rises - left / 3 - right / 6, left / 2, (right - left) / 6], axis=1)
+        ends = [heights[0], cubics[0, 0] / widths[0], np.arange(1, 4) @ cubics[-1] / widths[-1]]
+        polynomials = np.vstack([ends, *cubics])
         roughness = left.T @ left + right.T @ right + (left.T @ right + right.T @ left) / 2
-        line = np.zeros((len(widths), 4, 2))
-        line[:, 0, 0], line[:, 0, 1], line[:, 1, 1] = 1, knots[:-1], widths[:, 0]
-        every = np.concatenate([line, np.stack(cubics, axis=1)[:, :, 1:-1]], axis=2)
-        raw = Curve(knots, reach, every.reshape(-1, len(knots)), np.empty(0))
-        columns = raw._evaluate(x, raw.polynomials)
+        # A line, with the splines that are 0 at both ends, spans them all.
+        every = polynomials @ np.column_stack([knots**0, knots, heights[:, 1:-1]])
+        columns = Curve(knots, reach, every, knots).bends(x[:, None])
         mixing, roughness = _diagonalised(
             columns[:, :2], columns[:, 2:], roughness[1:-1, 1:-1], weights
         )
-        return Curve(knots, reach, raw.polynomials @ mixing, roughness).keeping(slice(n_bends))
+        return Curve(knots, reach, every @ mixing, roughness).keeping(slice(n_bends))
 
-    def _locate(self, x: Array) -> tuple[Array, Array]:
-        codes = np.zeros(len(x), np.uint8)
-        for knot in self.knots[1:-1]:
-            codes += (x > knot).view(np.uint8)
-        at = codes.astype(np.intp)
-        return at, (x - self.knots.take(at)) / np.diff(self.knots).take(at)
+    def _ramps(self, x: Array) -> Array:
+        """Return 1; how far x is below and above the knots; and each interval's t, t² and t³.
 
-    def _evaluate(self, x: Array, polynomials: Array) -> Array:
-        at, t = self._locate(x.clip(*self.reach))
-        powers, inside = np.ones((len(x), 4)), t.clip(0, 1)
-        # Past the ends of an interval, each power follows its tangent.
-        powers[:, 1], beyond = t, t - inside
-        powers[:, 2] = square = inside * (t + beyond)
-        powers[:, 3] = inside * (square + inside * beyond)
-        return np.asarray(spread_out(at, powers, len(self.knots) - 1) @ polynomials)
+        Outside its interval t stays at 0 or 1, so a spline is the sum of its intervals' rises.
+        """
+        knots, x = self.knots[:, None], x.clip(*self.reach)
+        ramps = np.empty((len(knots), 3, len(x)))
+        ramps[0] = np.ones(len(x)), np.minimum(x - knots[0], 0), np.maximum(x - knots[-1], 0)
+        t = np.subtract(x, knots[:-1], out=ramps[1:, 0])
+        t *= 1 / np.diff(knots, axis=0)
+        np.multiply(t.clip(0, 1, out=t), t, out=ramps[1:, 1])
+        np.multiply(ramps[1:, 1], t, out=ramps[1:, 2])
+        return ramps.reshape(-1, len(x))
 
     def bends(self, points: Array) -> Array:
-        if not len(self.roughness):
-            return points[:, :0]
-        return self._evaluate(points[:, 0], self.polynomials)
+        if not len(self.roughness) or not len(points):
+            return np.empty((len(points), len(self.roughness)))
+        return np.asarray((self.polynomials.T @ self._ramps(points[:, 0])).T)
 
     def gradients(self, points: Array, coefficients: Array) -> Array:
         """Return rows × variables × curves, for the bends' coefficients as bends × curves."""
-        if not len(self.roughness):
+        if not len(self.roughness) or not len(points):
             return np.zeros((len(points), 1, coefficients.shape[1]))
-        at, t = self._locate(points[:, 0])
-        own = (self.polynomials @ coefficients).reshape(len(self.knots) - 1, 4, -1)
-        own = (own * np.arange(4)[:, None] / np.diff(self.knots)[:, None, None]).take(at, axis=0)
-        t = t.clip(0, 1)[:, None]
-        slopes = (own[:, 3] * t + own[:, 2]) * t + own[:, 1]
-        return np.asarray((slopes * (points.clip(*self.reach) == points))[:, None])
+        # The slope is the first one, plus what each interval has added to it.
+        own = (self.polynomials @ coefficients).reshape(len(self.knots), 3, -1)
+        slopes = np.zeros_like(own)
+        slopes[0, 0], slopes[1:, :2] = (
+            own[0, 1],
+            own[1:, 1:] * [[2], [3]] / np.diff(self.knots)[:, None, None],
+        )
+        found = slopes.reshape(-1, own.shape[2]).T @ self._ramps(points[:, 0])
+        return np.asarray((found.T * (points.clip(*self.reach) == points))[:, None])
 
     def keeping(self, bends: Array | slice) -> "Curve":
         return replace(
