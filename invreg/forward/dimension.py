@@ -202,7 +202,9 @@ def judge(
     """Take the stronger of the two halves' tests, with its p-value doubled."""
     pairs = list(zip(halves, fits, strict=True))
     tests, falls, remaining = zip(*(half.compare(*own) for half, own in pairs), strict=True)
-    gain = max(sum(falls) / (abs(sum(remaining)) + 1e-300), -1.0)
+    sizes = np.abs(remaining) + 1e-300
+    # A few large residuals can make one half's gain in the spread, so there the lesser counts.
+    gain = max(float(min(falls / sizes) if of_spread else sum(falls) / sizes.sum()), -1.0)
     indices = (large.predictor.indices(half.common) for half, (_, large) in pairs)
     first, second = (np.linalg.qr(own - own.mean(axis=0))[0] for own in indices)
     agreement = float(np.linalg.svd(first.T @ second, compute_uv=False).min())

@@ -30,6 +30,8 @@ from invreg.smooth.observations import Observations, Source
 from invreg.smooth.scores import EXACT, Scored, Scorer, joined, kept_share
 from invreg.smooth.units import ByCluster, UnitSums, clusterings
 
+_FEWEST_DF = 4
+"""Below this, the tails of t come from variances near 0, which a moderated one never is."""
 _MOST_CORRELATION = 0.95
 """Leaves the rows of a cluster some variance of their own."""
 
@@ -92,7 +94,7 @@ class Sandwich:
         overall = trust.mean() if len(trust) else 0.0
         matrix = self.modelled + overall * (self.robust - self.modelled)
         scale = np.sqrt(variances / (abs(matrix.diagonal()) + 1e-300))
-        df = 1 / (share**2 / self.df + (1 - share**2) / self.modelled_df)
+        df = 1 / (share**2 / np.maximum(self.df, _FEWEST_DF) + (1 - share**2) / self.modelled_df)
         return Covariance(matrix * scale * scale[:, None], df)
 
 
