@@ -57,7 +57,7 @@ class Outcome:
         """
         response, own = sample.response, Gaussian() if family is None else as_family(family)
         if response.kind == "survival":
-            if family is not None:
+            if not isinstance(family, Hazard | None):
                 raise ValueError("Surv() is fitted by proportional hazards. Leave family= out.")
             own = sample.summarise(partial(_hazard, n_strata), "A survival time")
         if "exposure" in sample.sides and not np.allclose(own.link(np.array([0.5])), np.log(0.5)):

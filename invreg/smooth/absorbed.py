@@ -25,7 +25,8 @@ from invreg.smooth.pieces import Basis
 def _level_sums(n_levels: int, rows: Observations, values: Array | csr_array) -> csc_array:
     """Sum weighted rows by level, in a form whose size does not grow with the levels left out."""
     present, own = np.unique(np.asarray(rows.slices), return_inverse=True)
-    members = csc_array((rows.case_weights, own, np.arange(len(own) + 1)))
+    weights = rows.case_weights * (1 if rows.precisions is None else rows.precisions[:, 0])
+    members = csc_array((weights, own, np.arange(len(own) + 1)))
     sums = csc_array(members.tocsr() @ values)
     return csc_array((sums.data, present[sums.indices], sums.indptr), (n_levels, sums.shape[1]))
 
@@ -109,7 +110,7 @@ class LevelMeans(Centring):
     dense: Array
     """Levels × columns, about their sets' means."""
 
-    @property
+    @cached_property
     def lost(self) -> Array:
         """The scatter between the levels."""
         weights, size = self.family.weights[:, None], block_size(self.functions.shape[1])

@@ -13,8 +13,8 @@ estimate is far off. M is steady but may be wrong. `Sandwich.moderated` moves fr
 their ratio is beyond chance.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -85,6 +85,10 @@ class Sandwich:
         both, vectors = np.ix_(positions, positions), (self.df, self.noise, self.modelled_df)
         return Sandwich(self.robust[both], self.modelled[both], *(v[positions] for v in vectors))
 
+    def unmoderated(self) -> "Sandwich":
+        """Return it with S trusted wholly, as a series of few periods needs."""
+        return replace(self, noise=0 * self.noise)
+
     def moderated(self) -> Covariance:
         """M + w (S - M), where w = (1 - noise / 2(S/M - 1)²)₊ is a garrote (Breiman, 1995)."""
         robust, modelled = abs(self.robust.diagonal()), abs(self.modelled.diagonal()) + 1e-300
@@ -94,17 +98,24 @@ class Sandwich:
         overall = trust.mean() if len(trust) else 0.0
         matrix = self.modelled + overall * (self.robust - self.modelled)
         scale = np.sqrt(variances / (abs(matrix.diagonal()) + 1e-300))
-        df = 1 / (share**2 / np.maximum(self.df, _FEWEST_DF) + (1 - share**2) / self.modelled_df)
+        own_df = np.maximum(self.df, _FEWEST_DF * (self.noise > 0))
+        df = 1 / (share**2 / own_df + (1 - share**2) / self.modelled_df)
         return Covariance(matrix * scale * scale[:, None], df)
 
 
 def working_wald(parts: Sequence[tuple[Array, Sandwich, Array]]) -> Test:
+    """Return `working_moments` with its p-value."""
+    statistic, df, df_denom = working_moments(parts)
+    return Test(statistic, df, float(fdtrc(df, df_denom, statistic / df)) if df else np.nan)
+
+
+def working_moments(parts: Sequence[tuple[Array, Sandwich, Array]]) -> tuple[float, float, float]:
     """Test that some estimates are all 0 (Rao and Scott, 1984), without inverting a sandwich.
 
     Each independent part has estimates b, their sandwich, and a weight for each. With M = LL', the
     statistic is Σ weight × (L⁻¹b)². Under the hypothesis that is a weighted sum of chi-squares,
     which is referred to the F distribution with the same first two moments. One estimate gives
-    its t test, and equal weights under a right model give the F test.
+    its t test, and equal weights under a right model give the F test. Return df × F and both df.
     """
     statistic = mean = square = uncertain = 0.0
     for estimates, sandwich, weights in parts:
@@ -117,11 +128,9 @@ def working_wald(parts: Sequence[tuple[Array, Sandwich, Array]]) -> Test:
         mean, square = mean + white.matrix.trace(), square + (white.matrix**2).sum()
         uncertain += float(white.matrix.diagonal() @ white.df**-0.5)
     if not square:
-        return Test(0.0, 0, np.nan)
+        return 0.0, 0, np.inf
     df = mean**2 / square
-    return Test(
-        statistic * df / mean, df, float(fdtrc(df, (mean / uncertain) ** 2, statistic / mean))
-    )
+    return float(statistic * df / mean), float(df), float(mean / uncertain) ** 2
 
 
 def sandwich(
@@ -145,6 +154,23 @@ def sandwich(
 
 def _sums(scorer: Scorer, influence: Array, dispersion: float, rows: Observations) -> "ScoreSums":
     return ScoreSums.of(rows, scorer(rows), influence, dispersion)
+
+
+DfRule = Callable[[Array, Array], Array]
+"""ν = 1 / Σ sᵍ sᵏ ρ², from the clusters' shares s of each variance and their leverages h. The fit
+gives two clusters' terms the correlation ρ."""
+
+
+def alike_df(shares: Array, leverage: Array) -> Array:
+    """Take the clusters that a cluster's term follows to have its share, as for single rows."""
+    return np.asarray(1 / ((shares**2 / (1 - leverage).clip(0.1)).sum(axis=0) + 1e-300))
+
+
+def paired_df(shares: Array, leverage: Array) -> Array:
+    """Take ρ² as hᵍ hᵏ / Σ h (1 - h), which is nearer where a few clusters weigh much."""
+    taken, total = shares * leverage, (leverage * (1 - leverage)).sum(axis=0).clip(1e-9)
+    pairs = (taken.sum(axis=0) ** 2 - (taken**2).sum(axis=0)) / total
+    return np.asarray(1 / ((shares**2).sum(axis=0) + pairs + 1e-300))
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,6 +216,7 @@ class ScoreSums:
         influence: Array,
         dispersion: float,
         penalty: Array | None = None,
+        rule: DfRule = alike_df,
     ) -> Sandwich:
         gram, effect, tails = equations.gram, equations.design_effect, self.tails
         second, fourth = self.moments[0] + 1e-150, self.moments[1]
@@ -199,7 +226,7 @@ class ScoreSums:
         left = equations.n_values / effect - float(np.vdot(inverse, gram))
         df_resid = np.full(len(second), max(left, 1))
         if self.ways:
-            own = _clustered(self.ways, inverse, influence, modelled, df_resid)
+            own = _clustered(self.ways, inverse, influence, modelled, df_resid, rule)
             robust, modelled, df, df_resid = own
         else:
             robust, df = influence.T @ self.units.middle @ influence, np.minimum(row_df, df_resid)
@@ -269,7 +296,7 @@ def _random_intercept(sums: Array, leverage: Array, kept: Array) -> tuple[float,
 
 
 def _one_way(
-    sums: ClusterSums, inverse: Array, influence: Array, independent: Array
+    sums: ClusterSums, inverse: Array, influence: Array, independent: Array, rule: DfRule
 ) -> tuple[Array, Array, Array, Array]:
     """Return S, what the random intercept adds to M, ν, and the df of that variance.
 
@@ -288,7 +315,7 @@ def _one_way(
     )
     corrected = np.where(kept > EXACT, scores @ influence / np.sqrt(kept), np.sqrt(expected))
     shares = expected / (expected.sum(axis=0) + 1e-300)
-    own_df = (1 / ((shares**2 / kept.clip(0.1)).sum(axis=0) + 1e-300)).clip(1, len(weights) - 1)
+    own_df = rule(shares, leverage).clip(1, len(weights) - 1)
     return (
         corrected.T @ corrected,
         variance * along.T @ along - share * independent,
@@ -303,12 +330,13 @@ def _clustered(
     influence: Array,
     independent: Array,
     df_resid: Array,
+    rule: DfRule,
 ) -> tuple[Array, Array, Array, Array]:
     """Return S, M and their degrees of freedom.
 
     Two ways give S₁ + S₂ - S₁₂ (Cameron, Gelbach and Miller, 2011), and never less than either.
     """
-    found = [_one_way(way, inverse, influence, independent) for way in ways[:2]]
+    found = [_one_way(way, inverse, influence, independent, rule) for way in ways[:2]]
     robust, modelled = sum(way[0] for way in found), independent + sum(way[1] for way in found)
     each = np.array([way[0].diagonal() for way in found]) + 1e-300
     variances = each.sum(axis=0)

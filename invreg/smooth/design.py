@@ -126,7 +126,8 @@ class Design:
 
     def times(self, matrix: Array) -> Array:
         """X `matrix`."""
-        size = self.term.size
+        if not (size := self.term.size):
+            return np.asarray(self.dense @ matrix)
         product = self._local_times(self.term.expand(matrix[:size]))
         product += self.dense @ matrix[size:]
         return product

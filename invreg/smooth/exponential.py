@@ -28,6 +28,7 @@ _CONCAVE = {
     "Binomial": ("Probit", "CLogLog", "LogLog"),
     "NegativeBinomial": ("Log",),
     "Gamma": ("Log",),
+    "Tweedie": ("Log",),  # up to the power 2
 }
 """Links other than the canonical one under which every row's observed information is positive."""
 _LOG_ALPHAS = (-14.0, 9.0)
@@ -117,7 +118,7 @@ class Exponential(Family):
             hint = " Write counts as successes + failures, or give their share with weights=."
             raise ValueError(
                 f"In the {self.name} family the response must be {wanted}, and '{name}' runs from "
-                f"{low:g} to {high:g}." + hint * (self.name == "Binomial" and low >= 0)
+                f"{low:g} to {high:g}." + hint * bool(self.name == "Binomial" and low >= 0)
             )
 
     def link(self, mean: Array) -> Array:
@@ -170,6 +171,7 @@ class Exponential(Family):
 
     def observed(self) -> Family:
         concave = self.link_name in _CONCAVE.get(self.name, ())
+        concave &= self.name != "Tweedie" or (self.shape or 0) <= 2
         return _Observed(self.distribution, self.link_name, self.shape) if concave else self.held()
 
 

@@ -117,8 +117,6 @@ class Equations(Generic[P]):
     centring: Centring | None
     middle: Array | None
     """Σ gg' for the scores g of independent units, over the mean square of z."""
-    near: Predictor | None = None
-    """Where the working response was taken, if not at `predictor`."""
 
     @staticmethod
     def at(
@@ -153,7 +151,6 @@ class Equations(Generic[P]):
             *sizes,
             centring,
             middle,
-            near,
         )
 
     def dispersion(self, step: Array, edf: float) -> float:

@@ -69,15 +69,22 @@ class Streamed:
     read: Callable[[Block], Observations]
     """It goes to the workers, and gets blocks less `origin`."""
     origin: Array | None = None
+    run: int = RUN
+    """A piecewise design is narrow, and gains by longer runs."""
 
     def reduce(self, function: Callable[[Observations], T]) -> T:
-        return self.rows.reduce(partial(_in_runs, self.read, function), origin=self.origin)
+        return self.rows.reduce(
+            partial(_in_runs, self.run, self.read, function), origin=self.origin
+        )
 
 
 def _in_runs(
-    read: Callable[[Block], Observations], function: Callable[[Observations], T], block: Block
+    run: int,
+    read: Callable[[Block], Observations],
+    function: Callable[[Observations], T],
+    block: Block,
 ) -> T:
-    count = -(-len(block.values) // RUN)
+    count = -(-len(block.values) // run)
     edges = np.linspace(0, len(block.values), count + 1).astype(int)
     runs = (block.take(slice(start, stop)) for start, stop in pairwise(edges))
-    return merge_pairwise((function(read(run)) for run in runs), add)
+    return merge_pairwise((function(read(some)) for some in runs), add)

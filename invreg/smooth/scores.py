@@ -58,7 +58,6 @@ class Scorer:
     predictor: Predictor
     family: Family
     centring: Centring | None
-    near: Predictor | None
     design_effect: float
     inverse: Array
     """(X'WX + P)⁻¹."""
@@ -66,19 +65,13 @@ class Scorer:
 
     @staticmethod
     def of(equations: Equations[Any], inverse: Array, step: Array) -> "Scorer":
-        model = equations.predictor, equations.family, equations.centring, equations.near
+        model = equations.predictor, equations.family, equations.centring
         return Scorer(*model, equations.design_effect, inverse, step)
 
     def __call__(self, rows: Observations) -> list[Scored]:
-        own, designs = self.predictor.linearise(rows)
-        eta, each = own if self.near is None else self.near.eta(rows), rows.each_weight
+        (eta, designs), each = self.predictor.linearise(rows), rows.each_weight
         parts: Sequence[Part] = working_parts(self.family, rows, eta, designs)
         taken = np.zeros(1)
-        if self.near is not None:
-            parts = [
-                part._replace(scores=part.scores + part.weights * gap)
-                for part, gap in zip(parts, (eta - own).T, strict=True)
-            ]
         if self.centring is not None:
             parts, taken = self.centring.parts(rows, eta, parts), self.centring.leverage(rows)
         found = []
