@@ -11,7 +11,6 @@ from invreg.formula.slicing import slices
 from invreg.formula.survival import Surv
 from invreg.partial_linear import (
     AresPath,
-    CurvePrediction,
     FTest,
     PartialLinearAV,
     PartialLinearAVResults,
@@ -49,7 +48,6 @@ __all__ = [
     "BootstrapResults",
     "CollinearityWarning",
     "CoordinateTest",
-    "CurvePrediction",
     "DirectionalRegression",
     "DirectionalRegressionResults",
     "Elimination",

@@ -126,6 +126,11 @@ FITS = {
         "k ~ W + partition(M)", added="L", by="bed", exposure="w", family=sm.families.Poisson()
     ),
     "partial-absorbed": partial("S ~ W + partition(M)", added="L", absorb="tag"),
+    "partial-survival": partial("Surv(S, k > 1) ~ s(W) + partition(M)", added="L"),
+    "partial-counts": partial(
+        "I(k**3) ~ W + partition(M)", added="L", family=sm.families.NegativeBinomial(alpha=1.0)
+    ),
+    "partial-resaved": lambda data: invreg.load(FOLDER / "format-2" / "weighted-partial.pickle"),
     "directions": directions_alone,
     "multi-index": lambda data: invreg.MultiIndexRegression.from_formula("M ~ L + W + S", data).fit(
         1
@@ -352,7 +357,7 @@ def test_the_state_is_plain_and_the_summary_survives(name):
 def test_without_data_the_size_does_not_grow(name):
     sizes = []
     averaged = name in ("multi-index-chosen", "survival")  # Its smoother fills up to 200 centres.
-    for n in (6000, 18_000) if averaged else (300, 6000):
+    for n in (6000, 18_000) if averaged or "survival" in name else (300, 6000):
         res = FITS[name](simulate(n))
         res.remove_data()
         sizes.append(len(pickle.dumps(res)))

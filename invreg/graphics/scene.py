@@ -83,8 +83,8 @@ class Scene:
     def limits(self, frames: Iterable[Frame]) -> Floats:
         """Return the x range and the y range, as rows, that hold all the frames with a margin."""
         layers = [item for frame in frames for item in vars(frame).items()]
-        marks = np.concatenate([v.reshape(-1, 2) for k, v in layers if k not in self.unbounded])
-        marks = np.vstack([marks, self.holds])
+        bounded = (v.reshape(-1, 2) for k, v in layers if k not in self.unbounded)
+        marks = np.vstack([*bounded, self.holds])
         marks = np.where(np.isfinite(marks), marks, np.nan)
         low, high = np.nanmin(marks, axis=0), np.nanmax(marks, axis=0)
         size = np.maximum(abs(low), abs(high))

@@ -5,12 +5,10 @@ from invreg.partial_linear import migrations as migrations
 from invreg.partial_linear.hypotheses import FTest, ShapeTest
 from invreg.partial_linear.model import PartialLinearAV, path_along
 from invreg.partial_linear.path import AresPath
-from invreg.partial_linear.prediction import CurvePrediction
 from invreg.partial_linear.results import PartialLinearAVResults
 
 __all__ = [
     "AresPath",
-    "CurvePrediction",
     "FTest",
     "PartialLinearAV",
     "PartialLinearAVResults",

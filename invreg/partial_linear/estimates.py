@@ -1,348 +1,179 @@
-"""The two ends of a path: the fits without and with the added terms, and their precision."""
+"""The two ends of a path: the fits without and with the added terms."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from itertools import starmap
 
 import numpy as np
-from scipy.special import stdtrit
 
-from invreg.ares.added import check_margins, spanned_error
-from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
-from invreg.core.errors import NotAvailable
-from invreg.core.rank import span
+from invreg.core.later import Later
 from invreg.core.saving import saved
-from invreg.partial_linear.lines.covariance import COVARIANCES, ROBUST, Clustered, LineErrors
-from invreg.partial_linear.lines.linearised import Linearised, Lines
-from invreg.partial_linear.lines.refits import refits
-from invreg.partial_linear.problem import Problem
-from invreg.partial_linear.regression.families import Family
-from invreg.partial_linear.regression.local_lines import LocalFit, LocalLines
-from invreg.partial_linear.regression.scoring import LinearPredictor
-from invreg.partial_linear.spline.estimate import SmoothEstimate
-from invreg.partial_linear.spline.gains import Gain
-from invreg.partial_linear.terms import column_names, linear_sides, linear_terms, z_name
+from invreg.core.subsets import CutRule, Subsets
+from invreg.partial_linear.estimators import Estimator, LinesEstimator, SplineEstimator
+from invreg.partial_linear.fitted import Lines
+from invreg.partial_linear.lines.covariance import (
+    INDEPENDENT,
+    Clustered,
+    LinesFit,
+    check_cov_type,
+    curvature,
+    floored,
+)
+from invreg.partial_linear.lines.fitting import NestedLines, cut_lines, set_aside
+from invreg.partial_linear.lines.local import LocalLines
+from invreg.partial_linear.lines.selection import Choice
+from invreg.partial_linear.spline import gains
+from invreg.partial_linear.spline.fitting import Splines
 from invreg.sample.local import Sample
 
-T = TypeVar("T")
 
+@saved("end of a path")
+@dataclass(frozen=True, eq=False)
+class End:
+    """Both estimators of one model."""
 
-@saved("later")
-class Later(Generic[T]):
-    """A value that is computed once: when it is first asked for, or else when it is saved.
-
-    An `optional` one is saved only if it has been asked for, and otherwise comes back `is_lost`.
-    """
-
-    def __init__(self, compute: Callable[[], T] | None, optional: bool = False) -> None:
-        self._compute, self._optional = compute, optional
-        self._value: T | None = None
-        self._refusal: str | None = None
-
-    @staticmethod
-    def known(value: T) -> "Later[T]":
-        return Later._from_state(value, None)
+    lines: LinesEstimator
+    spline: SplineEstimator
+    reports_spline: bool
 
     @property
-    def is_lost(self) -> bool:
-        return self._compute is None and self._value is None and self._refusal is None
-
-    def __call__(self) -> T:
-        if self._compute is not None:
-            self._value, self._compute = self._compute(), None
-        if self._value is None:
-            raise NotAvailable(self._refusal)
-        return self._value
-
-    def settled(self, change: Callable[[T], T] | None = None) -> "Later[T]":
-        """Return the value, or else the reason why there is none, with no hold on the rows."""
-        if self.is_lost or (self._optional and self._compute is not None):
-            return Later(None)
-        try:
-            return Later.known(self() if change is None else change(self()))
-        except ValueError as error:
-            return Later._from_state(None, str(error))
-
-    def _to_state(self) -> dict[str, Any]:
-        settled = self.settled()
-        return {"value": settled._value, "refusal": settled._refusal}
-
-    @staticmethod
-    def _from_state(value: Any, refusal: str | None) -> "Later[Any]":
-        later: Later[Any] = Later(None)
-        later._value, later._refusal = value, refusal
-        return later
+    def reported(self) -> Estimator:
+        return self.spline if self.reports_spline else self.lines
 
 
-@saved("curve covariances")
-@dataclass(frozen=True, eq=False)
-class LineCovariances:
-    """Of one fit's lines and coefficients. They need neither the rows nor the columns' lines."""
-
-    params: Array
-    levels: Array
-    """Their variances: a row with the linear terms at zero, and a row with them at their means."""
-    slopes: Array
-    added: float | None
-    """Wald's statistic for the added columns; None if their covariance is singular."""
-    lines: Array | None
-    """Subsets × 2 × (2 + coefficients), at the means, where predictions' errors come from them."""
-
-    @staticmethod
-    def of(fit: LocalFit, errors: LineErrors, start: LocalFit, whole: bool) -> "LineCovariances":
-        whitener, lines = fit.whitener[fit.columns], errors.of_lines(fit, fit, at_means=True)
-        return LineCovariances(
-            whitener @ errors.effects @ whitener.T,
-            errors.of_levels(fit, fit).clip(0),
-            lines[:, 1, 1].clip(0),
-            _wald(start, fit, errors.effects),
-            np.concatenate([lines, errors.with_params(fit)], axis=2) if whole else None,
-        )
-
-
-def _wald(start: LocalFit, end: LocalFit, covariance: Array) -> float | None:
-    """b'V⁻¹b for the effects by which the two fits differ."""
-    added = slice(start.rank, None)
-    if not end.ssr or start.rank == end.rank:
-        return np.inf if start.ssr > end.ssr else np.nan
-    variances, vectors = np.linalg.eigh(covariance[added, added])
-    if variances[0] <= 1e-14 * max(variances[-1], end.scale):
-        return None
-    return float(((end.effects[added] @ vectors) ** 2 / variances).sum())
-
-
-@saved("curve estimate")
-@dataclass(frozen=True, eq=False)
-class CurveFit:
-    """One fit with its inference."""
-
-    fit: LocalFit
-    total_squares: float
-    likelihood: tuple[float, float] | None
-    """A family's deviance and log-likelihood."""
-    covariances: Later[LineCovariances]
-    curvature: Later[Gain]
-    """The test of a straight line."""
-    smooth: Later[SmoothEstimate]
-    equality: tuple[Later[Gain], ...]
-    """With groups, the tests that their curves are equal, and that they are parallel."""
-
-    def settled(self) -> "CurveFit":
-        return replace(
-            self,
-            covariances=self.covariances.settled(),
-            curvature=self.curvature.settled(),
-            smooth=self.smooth.settled(),
-            equality=tuple(test.settled() for test in self.equality),
-        )
-
-
-@saved("curve estimates")
+@saved("nested fits")
 @dataclass(frozen=True, eq=False)
 class NestedFits:
-    """Nested fits on the same rows. With no added terms, they are one and the same."""
+    """Nested fits on the same rows."""
 
-    start: CurveFit
-    end: CurveFit
-    level_covariances: Later[Array]
-    """Of the start with the end, laid out like `LineCovariances.levels`."""
-    between: Later[tuple[LocalFit, ...]]
-    """The fits between the two from which the path is interpolated; see `refits`."""
+    ends: tuple[End, ...]
+    """Without and with the added terms; or one, if there are none."""
+    between: Later[tuple[Lines, ...]]
+    """The fits between them, from which the path is interpolated."""
+    moments: LocalLines | None
+    """For plain least squares: every column's lines, from which other paths follow."""
+    total_squares: float
     added: list[str]
     """The terms by which the two differ."""
     set_aside: dict[str, list[str]]
     """For each term that has them, the columns that add nothing."""
-    family: Family | None
     cov_type: str
-    use_t: bool
-    n_clusters: int = 0
+    choice: Choice
 
     @property
-    def tests_spline(self) -> bool:
-        """Whether a straight line is tested against the spline, and not the local lines."""
-        return self.cov_type == ROBUST or bool(self.n_clusters)
-
-    def df(self, fit: LocalFit) -> int:
-        """The degrees of freedom of the lines' standard errors."""
-        return self.n_clusters - 1 if self.n_clusters else fit.df_resid
+    def end(self) -> End:
+        return self.ends[-1]
 
     @property
-    def fits(self) -> list[LocalFit]:
-        return [self.start.fit, *self.between(), self.end.fit]
+    def added_columns(self) -> Array:
+        return self.end.lines.fit.columns[len(self.ends[0].lines.fit.columns) :]
 
-    def only(self, estimate: CurveFit) -> "NestedFits":
+    @property
+    def path(self) -> list[Lines]:
+        return [self.ends[0].lines.fit, *self.between(), self.end.lines.fit]
+
+    def only(self, end: End) -> "NestedFits":
         """Return one of the ends as a fit with no added terms."""
-        own = Later(lambda: estimate.covariances().levels)
-        ends = replace(self, start=estimate, end=estimate, level_covariances=own)
-        return replace(ends, between=Later.known(()), added=[])
+        return replace(self, ends=(end,), between=Later.known(()), added=[])
 
-    def without_rows(self, lone: Array | None) -> "NestedFits":
-        """Work out all that needs the rows, and keep nothing from which one could be read.
+    def of_lines(self, sample: Sample) -> "NestedFits":
+        """Return the same fits, to be reported by their lines."""
+        ends = tuple(replace(end, reports_spline=False) for end in self.ends)
+        return replace(self, ends=ends, cov_type=_of_lines(self.cov_type, sample))
 
-        `lone` marks the absorbed levels of one row, whose effects are those rows' residuals.
-        """
-        start, end, hide = self.start.settled(), self.end.settled(), np.array(1.0)
-        lines, blank = end.fit.lines, False
-        if lines.shows_rows or self.family or lines.level_effects is not None:
-            # The variance of a single row's level gives its linear terms away.
-            hide, blank = np.where(lines.subsets.counts == 1, np.nan, 1), True
+    def rejoined(self, splines: Splines) -> "NestedFits":
+        """Let a spline that was not kept come from a model's rows, if it has any."""
 
-            def hidden(own: LineCovariances) -> LineCovariances:
-                kept = None if lines.shows_rows else own.lines
-                return replace(own, levels=own.levels * hide, lines=kept)
+        def rejoin(end: End) -> End:
+            if not end.spline.fitted.is_lost:
+                return end
+            columns = end.lines.fit.columns
+            fitted = Later(partial(splines, columns, columns[:0]), optional=True)
+            return replace(end, spline=replace(end.spline, fitted=fitted))
 
-            def without_lone(smooth: SmoothEstimate) -> SmoothEstimate:
-                if lone is None or smooth.level_effects is None:
-                    return smooth
-                return replace(smooth, level_effects=np.where(lone, np.nan, smooth.level_effects))
-
-            start, end = (
-                replace(
-                    e,
-                    fit=e.fit.blanked(lone),
-                    covariances=e.covariances.settled(hidden),
-                    smooth=e.smooth.settled(without_lone),
-                )
-                for e in (start, end)
-            )
-        return replace(
-            self,
-            start=start,
-            end=end,
-            level_covariances=self.level_covariances.settled(lambda levels: levels * hide),
-            between=self.between.settled(
-                (lambda fits: tuple(fit.blanked(lone) for fit in fits)) if blank else None
-            ),
-        )
-
-    def rejoined(self, problem: Problem) -> "NestedFits":
-        """Let a spline that was not kept come from a problem's rows, if it has any."""
-        start, end = (
-            replace(e, smooth=Later(partial(problem.smooth, e.fit.columns), optional=True))
-            if e.smooth.is_lost
-            else e
-            for e in (self.start, self.end)
-        )
-        return replace(self, start=start, end=end)
-
-    def critical_value(self, df: Array | float, alpha: float) -> Array:
-        """How many standard errors a 1 − `alpha` interval reaches to each side."""
-        check_alpha(alpha)
-        return np.asarray(-stdtrit(self.t_df(df), alpha / 2))
-
-    def t_df(self, df: Array | float) -> Array:
-        return np.where(self.use_t, df, np.inf)
+        return replace(self, ends=tuple(map(rejoin, self.ends)))
 
     def level_errors(self, first: Array | float, last: Array | float, at_means: bool) -> Array:
         """The standard errors of `first` × the start's levels + `last` × the end's."""
         shares = np.stack([np.square(first), 2 * first * last, np.square(last)], axis=-1)
-        start, end = self.start.covariances().levels, self.end.covariances().levels
-        parts = np.stack([start, self.level_covariances(), end])
+        start, end = self.ends[0].lines.covariances(), self.end.lines.covariances()
+        between = end.with_start
+        if between is None or start is end:  # A perfect correlation errs on the wide side.
+            between = np.sqrt(start.levels * end.levels)
+        parts = np.stack([start.levels, between, end.levels])
         return np.asarray(np.sqrt((shares @ parts[:, int(at_means)]).clip(0)))
 
 
-def column_order(sample: Sample, added: Sequence[str]) -> tuple[list[int], list[int]]:
-    """Return the columns of the terms that stay, and those of the terms named in `added`."""
-    every, sides = linear_terms(sample), [sample.sides[side] for side in linear_sides(sample)]
-    last, first = ([t for t in every if (t.name in added) == late] for late in (True, False))
-    check_margins(last, first, {f.expression.name for s in sides for f in s.factors if f.levels})
-    return [c for term in first for c in term.columns], [c for term in last for c in term.columns]
+def _of_lines(cov_type: str, sample: Sample) -> str:
+    """The lines' own covariance under a `cov_type`."""
+    return {"robust": "cluster" if sample.n_clusters else "HC3"}.get(cov_type, cov_type)
 
 
-def estimate(lines: Lines, added: Sequence[str], cov_type: str, use_t: bool) -> NestedFits:
-    """Fit the linear terms without and with those named in `added`."""
-    problem, sample = lines.problem, lines.problem.sample
-    early, late = column_order(sample, added)
-    end = LocalFit.of(lines.plain if problem.family else lines.least_squares.lines, early + late)
-    _check(sample, end, added)
-    aside = set_aside(sample, end, lines.plain)
-    fits = [end.leading(int(np.isin(end.columns, early).sum()))] * bool(late) + [end]
-    late_columns = end.columns[fits[0].rank :]
-    clustered = Clustered(problem.smooth if cov_type == ROBUST else None)
-    covariance = clustered if sample.n_clusters else COVARIANCES[cov_type]
-    likelihoods: Sequence[tuple[float, float] | None] = [None] * len(fits)
-    between: Later[tuple[LocalFit, ...]] = Later.known(())
-    if problem.family is None:
-        views = [(lines.least_squares, fit) for fit in fits]
-        errors = Later(partial(covariance.errors, lines.least_squares, fits))
+def estimate(
+    splines: Splines,
+    cut: CutRule | Subsets | LocalLines,
+    added: Sequence[str],
+    cov_type: str = "robust",
+    use_t: bool | None = None,
+) -> NestedFits:
+    """Fit the lines without and with the terms named in `added`. All else waits for its use."""
+    problem, sample = splines.problem, splines.problem.sample
+    cov_type = check_cov_type(cov_type, sample)
+    by_spline = _of_lines(cov_type, sample) != cov_type
+    if use_t is None:
+        use_t = by_spline or (cov_type == "nonrobust" and problem.is_least_squares)
+    if isinstance(cut, LocalLines):
+        nested = NestedLines.of(problem, cut, added, Choice())
     else:
-        predictors = [lines.solve(end.columns, lines.near)]
-        predictors[:0] = [lines.solve(fit.columns) for fit in fits[:-1]]
-        views = [
-            _working(lines, predictor, fit.columns, problem.dispersion)
-            for predictor, fit in zip(predictors, fits, strict=True)
-        ]
-        fits = [fit for _, fit in views]
-        pairs = list(zip(predictors, fits, strict=True))
-        likelihoods = [lines.likelihood(predictor, fit.scale) for predictor, fit in pairs]
-        if problem.family.has_two_informations and cov_type not in (ROBUST, "nonrobust"):
-            # statsmodels' sandwiches take the observed information.
-            views = [_working(lines, p, fit.columns, fit.scale, observed=True) for p, fit in pairs]
-        errors = Later(lambda: [covariance.errors(view, [fit])[0] for view, fit in views])
-        if late:
-            between = Later(partial(refits, lines, fits[0], fits[1], predictors))
+        nested = cut_lines(splines, cut, added)
+    kind = INDEPENDENT.get(_of_lines(cov_type, sample))
+    every = Later(
+        lambda: [c for own in nested.together for c in (kind or Clustered(sample)).of(own)]
+    )
+    if not by_spline:
+        every()
 
-    def covariances(at: int) -> LineCovariances:
-        return LineCovariances.of(views[at][1], errors()[at], fits[0], cov_type != ROBUST)
-
-    ends = []
-    for at, (fit, likelihood) in enumerate(zip(fits, likelihoods, strict=True)):
-        curvature: Callable[[], Gain] = partial(problem.curvature, fit.columns)
-        if cov_type != ROBUST and not sample.n_clusters:
-            curvature = partial(COVARIANCES[cov_type].curvature, *views[at])
-        found = Later(partial(covariances, at)), Later(curvature)
-        own = late_columns if at else late_columns[:0]
-        smooth = Later(partial(problem.smooth, fit.columns, own), optional=cov_type != ROBUST)
-        kinds = (False, True) if fit.lines.subsets.by_group else ()
-        equality = tuple(Later(partial(problem.inequality, fit.columns, kind)) for kind in kinds)
-        ends.append(CurveFit(fit, lines.plain.total_squares, likelihood, *found, smooth, equality))
-
-    def level_covariances() -> Array:
-        if problem.family is None and not sample.n_clusters:
-            return errors()[-1].of_levels(fits[0], fits[-1])
-        # The two fits' levels are taken as perfectly correlated, which errs on the wide side.
-        return np.asarray(np.sqrt(ends[0].covariances().levels * ends[-1].covariances().levels))
-
-    shared = Later(level_covariances)
-    if cov_type != ROBUST:
-        shared(), ends[0].covariances(), ends[-1].covariances()
-    options = problem.family, cov_type, use_t, sample.n_clusters
-    return NestedFits(ends[0], ends[-1], shared, between, list(added), aside, *options)
-
-
-def _working(
-    lines: Lines,
-    predictor: LinearPredictor,
-    columns: Array,
-    dispersion: float | None,
-    observed: bool = False,
-) -> tuple[Linearised, LocalFit]:
-    view = lines.working(predictor, observed)
-    return view, replace(LocalFit.of(view.lines, columns), dispersion=dispersion)
-
-
-def _check(sample: Sample, fit: LocalFit, added: Sequence[str]) -> None:
-    lines, kept = fit.lines, set(fit.columns.tolist())
-    absorbed = lines.n_effects
-    if fit.df_resid < 1:
-        raise ValueError(
-            f"There are too few rows: {lines.nobs:,}, for {lines.subsets.n_params:,} levels and "
-            f"slopes{f', {absorbed:,} absorbed effects' * bool(absorbed)} and "
-            f"{len(lines.noise) - 1:,} linear columns. Use fewer subsets or fewer terms."
+    def end(at: int, fit: LinesFit) -> End:
+        columns, n_early = fit.fitted.columns, len(nested.ends[0].fitted.columns)
+        spline = _spline_estimator(splines, columns, columns[n_early:], bool(use_t), by_spline)
+        covariances, linearity = Later(lambda: every()[at]), spline.linearity
+        if kind is not None:
+            linearity = Later(partial(curvature, kind, fit))
+        elif by_spline:
+            covariances = Later(lambda: floored(every()[at], fit, spline.fitted()))
+        else:  # Clustered lines have no test of their own.
+            linearity = Later(partial(gains.curvature, problem, columns))
+        counts = [count for count in (sample.n_clusters, sample.n_crossed) if count]
+        lines = LinesEstimator(
+            Later(lambda: fit.likelihood),
+            linearity,
+            nested.choice.n_tried if kind else 1,
+            Later(partial(problem.baseline, fit.fitted)),
+            bool(use_t),
+            fit.fitted,
+            covariances,
+            min(counts) - 1 if counts else None,
         )
-    for term in linear_terms(sample):
-        if term.name in added and kept.isdisjoint(term.columns):
-            also = " and the absorbed factor" * bool(absorbed)
-            raise spanned_error(term.name, f" and of the lines in {z_name(sample)}{also}")
+        return End(lines, spline, by_spline)
+
+    ends, plain = tuple(starmap(end, enumerate(nested.ends))), nested.plain
+    aside = set_aside(sample, ends[-1].lines.fit.columns, plain)
+    figures = plain if problem.is_plain else None, plain.total_squares, list(added), aside
+    return NestedFits(ends, Later(nested.between), *figures, cov_type, nested.choice)
 
 
-def set_aside(sample: Sample, fit: LocalFit, plain: LocalLines) -> dict[str, list[str]]:
-    kept, names, aside = set(fit.columns.tolist()), column_names(sample), {}
-    for term in (term for term in linear_terms(sample) if not kept.issuperset(term.columns)):
-        # A term's own redundancy, such as cr() spanning the constant, is no news.
-        own = span(plain.total_root[:, term.columns], plain.noise[term.columns]).kept
-        columns = (own + term.columns.start).tolist() or term.columns
-        aside[term.name] = [names[column] for column in columns if column not in kept]
-    return aside
+def _spline_estimator(
+    splines: Splines, columns: Array, late: Array, use_t: bool, reported: bool
+) -> SplineEstimator:
+    """Unless it is `reported`, it needs only its curve and the tests of the groups' equality."""
+    problem, fitted = splines.problem, partial(splines, columns, late)
+    own = Later(fitted, optional=not reported)
+    likelihood, linearity, baseline = Later(None), Later(None), Later(None)  # type: ignore[var-annotated]
+    if reported:
+        likelihood = Later(lambda: problem.likelihood(own()))
+        linearity = Later(partial(gains.curvature, problem, columns))
+        baseline = Later(lambda: problem.baseline(own()))
+    same, parallel = (Later(partial(gains.inequality, problem, fitted, p)) for p in (False, True))
+    return SplineEstimator(likelihood, linearity, 1, baseline, use_t, own, same, parallel)

@@ -14,24 +14,16 @@ from invreg.core.saving import saved
 from invreg.core.subsets import CutRule, Subsets
 from invreg.formula.design import Side, Term
 from invreg.formula.syntax import split_formula
-from invreg.partial_linear import partitions
+from invreg.outcome import Outcome
+from invreg.partial_linear import partitions, terms
+from invreg.partial_linear.bends import with_bends
 from invreg.partial_linear.estimates import NestedFits, estimate
-from invreg.partial_linear.lines.covariance import ROBUST, check_cov_type
-from invreg.partial_linear.lines.selection import Choice, cut_lines
 from invreg.partial_linear.path import AresPath
 from invreg.partial_linear.problem import Problem
-from invreg.partial_linear.regression.families import Family
 from invreg.partial_linear.results import PartialLinearAVResults
+from invreg.partial_linear.spline.fitting import Splines
 from invreg.partial_linear.summary import joined_note, set_aside_note
-from invreg.partial_linear.terms import (
-    check_roles,
-    factor_name,
-    join_added,
-    linear_terms,
-    linear_text,
-    written_formula,
-    z_name,
-)
+from invreg.partial_linear.terms import join_added, linear_terms, linear_text, written_formula
 from invreg.sample.aligning import on_sample
 from invreg.sample.design import COMPACT, Written
 from invreg.sample.local import LocalSample, Sample
@@ -59,7 +51,8 @@ class PartialLinearAV:
     Parameters
     ----------
     endog : array_like
-        The response.
+        The response: numbers, ``Surv(time, event)``, or with a binomial family also two columns of
+        successes and failures.
     exog : array_like, optional
         The linear terms X, with no constant: the levels take its place.
     z : array_like
@@ -71,21 +64,23 @@ class PartialLinearAV:
     added : array_like, optional
         The added terms W.
     weights : array_like, optional
-        Case weights. Only their ratios matter, and a zero drops the row.
+        Case weights, or the trials of shares and the exposures of rates. A zero drops the row. The
+        likelihood and "nonrobust" errors read them as statsmodels' ``var_weights``.
     missing : {"drop", "raise"}, default "drop"
         What to do with incomplete rows.
     family : statsmodels.genmod.families.Family, optional
-        Fit a generalised linear model, with the curve on the link's scale: ``Binomial()``,
-        ``Poisson()``, ``NegativeBinomial(alpha=...)``, ``Gamma()`` or ``Gaussian()``.
+        Fit a generalised linear model, with the curve on the link's scale: any of statsmodels'
+        families. The negative binomial's alpha is estimated if it is left at 1.
     offset, exposure : array_like, optional
-        With a family: a term whose coefficient is 1, and one whose logarithm has that.
+        A term whose coefficient is 1, and under a log link one whose logarithm has that.
     by : array_like, optional
         A factor of up to 50 levels, each with its own curve. The linear terms are shared.
     absorb : array_like, optional
         A factor of up to a million levels, each with its own intercept. It is swept out,
         and never built. It does not go with `family`.
     cluster : array_like, optional
-        Labels of groups of rows, such as schools. Only the groups need be independent.
+        Labels of groups of rows, such as schools. Only the groups need be independent. Two columns
+        give two-way clusters.
     time : array_like, optional
         The rows are a series in this order. Runs of consecutive times are taken as clusters.
     freq_weights : array_like, optional
@@ -107,7 +102,7 @@ class PartialLinearAV:
     >>> seo = invreg.datasets.load_seo()
     >>> X = seo[["x1", "x2"]]
     >>> model = invreg.PartialLinearAV(seo.y, X, z=seo.z, partition=seo.p1, added=seo.w)
-    >>> model.fit().params.round(2).to_dict()
+    >>> model.fit().lines.params.round(2).to_dict()
     {'x1': 0.19, 'x2': 0.65, 'w': 1.88}
     """
 
@@ -116,8 +111,10 @@ class PartialLinearAV:
     """None for a model built from arrays."""
     added: list[str]
     """The names of the added terms."""
-    cut: partitions.Cut
-    family: Family | None
+    _cut: partitions.Cut
+    _outcome: Outcome
+    _weights: str | None
+    """The column that held them, if it was named."""
 
     def __init__(
         self,
@@ -138,7 +135,7 @@ class PartialLinearAV:
         time: Any = None,
         freq_weights: Any = None,
     ) -> None:
-        self.family, vectors = _options(family, offset, exposure, by, absorb)
+        vectors = _vectors(offset, exposure, by, absorb)
         named = (endog, z, partition, added, *vectors.values())
         if z is None or any(isinstance(given, str) for given in named):
             raise TypeError("PartialLinearAV takes arrays. For names, use its from_formula.")
@@ -156,9 +153,9 @@ class PartialLinearAV:
         prefixes |= {side: "group" if side == "groups" else side for side in vectors}
         rows = {"cluster": cluster, "time": time, "freq_weights": freq_weights}
         sample = read_arrays(arrays, prefixes, weights, missing, **rows)
-        check_roles(sample, self.family)
-        self.sample, self.cut = partitions.other_cut(sample, partition, {})
-        self.formula = None
+        prepared, self._outcome = _prepared(sample, family)
+        self.sample, self._cut = partitions.other_cut(prepared, partition, {})
+        self.formula = self._weights = None
         self.added = [] if added is None else [term.name for term in sample.sides["added"].terms]
 
     @classmethod
@@ -186,13 +183,14 @@ class PartialLinearAV:
         Parameters
         ----------
         formula : str
-            Such as ``"y ~ x1 + C(g) + partition(z, 7)"``. A formula is code.
+            Such as ``"y ~ x1 + C(g) + s(w) + partition(z, 7)"``, where ``s(w)`` adjusts for a
+            curve in w. A formula is code.
         data : DataFrame
             A pandas, Polars, Arrow or Dask table.
         subset : array_like, optional
             A mask, or index labels, of the rows to use.
         added : str, optional
-            Any right-hand side, such as ``"w"``, ``"C(g)"`` or ``"v + bs(w, df=4)"``. The fit
+            Any right-hand side, such as ``"w"``, ``"C(g)"`` or ``"v + s(w)"``. The fit
             includes these terms, and ``added_test`` and ``ares_path`` concern them. They may
             stand in the formula as well.
         weights, freq_weights, offset, exposure, by, absorb, cluster, time : optional
@@ -218,7 +216,7 @@ class PartialLinearAV:
         H0: w can be left out
         F(1, 23) = 1.88, p = 0.184
         """
-        own, vectors = _options(family, offset, exposure, by, absorb)
+        vectors = _vectors(offset, exposure, by, absorb)
         left, right = split_formula(formula)
         check_response(left)
         partitions.check_one_partition(right)
@@ -232,23 +230,23 @@ class PartialLinearAV:
         )
         sample, names = (sample, []) if added is None else join_added(sample, "added")
         sample, cut = partitions.learned_cut(sample)
-        check_roles(sample, own)
-        return cls._from_state(sample, formula, names, cut, own)
+        sample, outcome = _prepared(sample, family)
+        named = weights if isinstance(weights, str) else None
+        return cls._from_state(sample, formula, names, cut, outcome, named)
 
     @cached_property
-    def problem(self) -> Problem:
+    def _splines(self) -> Splines:
         """What the fits to these rows share, whatever their partition and covariance."""
-        return Problem(self.sample, self.family)
+        return Splines(Problem(self.sample, self._outcome))
 
-    def fit(self, cov_type: str = ROBUST, use_t: bool | None = None) -> PartialLinearAVResults:
+    def fit(self, cov_type: str = "robust", use_t: bool | None = None) -> PartialLinearAVResults:
         """Fit with and without the added terms, on the same rows.
 
         Parameters
         ----------
         cov_type : {"robust", "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"}, default "robust"
-            Under "robust", the standard errors, intervals and tests allow for unequal variances,
-            for case weights, and for what the lines miss of the curve. They belong to the results'
-            ``params_corrected``. The others are statsmodels', and take the lines as the true curve.
+            Under "robust" the results are those of a spline in z, and allow for unequal variances
+            and for case weights. The others are statsmodels', for the lines as the true curve.
             "nonrobust" takes a row's variance as inversely proportional to its weight.
             With `cluster` or `time`, "robust" allows for few and unequal clusters, "cluster" is
             statsmodels' clustered covariance, and the others are refused.
@@ -269,9 +267,9 @@ class PartialLinearAV:
         30
         """
         results = self.refit(cov_type=cov_type, use_t=use_t)
-        _warn_of_set_aside(self.sample, results.estimates)
-        if results.choice.n_joined:
-            warn(joined_note(results.choice.n_joined), UserWarning)
+        _warn_of_set_aside(self.sample, results._fits)
+        if n_joined := results._fits.choice.n_joined:
+            warn(joined_note(n_joined), UserWarning)
         return results
 
     def refit(
@@ -308,26 +306,30 @@ class PartialLinearAV:
             sides = {"linear": terms, "added": added or None}
             model.sample = self.sample.rewrite(sides, "Changing the terms", caller)
             model.sample = join_added(model.sample, "added")[0] if added else model.sample
-            check_roles(model.sample, self.family)
             model.formula = self.formula and written_formula(model.sample)
         if rows is not None or weights is not None:
             model.sample = model.sample.resampled(rows, weights, "Refitting")
-            if isinstance(self.cut, Subsets):
-                model.cut = CutRule(breaks=self.cut.breaks)
+            model._weights = self._weights if weights is None else None
+            if isinstance(self._cut, Subsets):
+                model._cut = CutRule(breaks=self._cut.breaks)
+        if model.sample is not self.sample:
+            model.sample, model._outcome = _prepared(model.sample, self._outcome.family)
         if "partition" in options:
             partition = options.pop("partition")
-            model.sample, model.cut = partitions.other_cut(model.sample, partition, caller)
+            model.sample, model._cut = partitions.other_cut(model.sample, partition, caller)
         same = model.sample is self.sample
-        model.problem = self.problem if same else Problem(model.sample, self.family)
-        return PartialLinearAVResults(model, *_fit(model.problem, model.cut, self.added, **options))
+        model._splines = self._splines if same else Splines(Problem(model.sample, model._outcome))
+        return PartialLinearAVResults(
+            model, estimate(model._splines, model._cut, self.added, **options)
+        )
 
-    def without_data(self) -> Self:
-        """Return the model without its rows."""
-        sample = self.sample.without_data()
-        return self._from_state(sample, self.formula, self.added, self.cut, self.family)
+    def _without_data(self) -> Self:
+        state = self._to_state()
+        state["sample"] = self.sample.without_data()
+        return self._from_state(**state)
 
     def _to_state(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "problem"}
+        return {name.lstrip("_"): own for name, own in vars(self).items() if name != "_splines"}
 
     @classmethod
     def _from_state(
@@ -336,54 +338,34 @@ class PartialLinearAV:
         formula: str | None,
         added: list[str],
         cut: partitions.Cut,
-        family: Family | None = None,
+        outcome: Outcome,
+        weights: str | None,
     ) -> Self:
         model = cls.__new__(cls)
-        vars(model).update(sample=sample, formula=formula, added=added, cut=cut, family=family)
+        model.sample, model.formula, model.added = sample, formula, added
+        model._cut, model._outcome, model._weights = cut, outcome, weights
         return model
 
 
-def _options(
-    family: Any, offset: Any, exposure: Any, by: Any, absorb: Any
-) -> tuple[Family | None, dict[str, Any]]:
-    """Refuse options that do not go together. Return the family, and the sides that were given."""
-    own = None if family is None else Family.of(family)
-    if offset is None and exposure is None and own == Family("Gaussian", "Identity"):
-        own = None
-    if absorb is not None and own is not None:
-        raise ValueError(
-            "absorb= cannot be combined with family=. Enter the factor as a term, C(g), if it has "
-            "few levels."
-        )
-    if own is None and offset is not None:
-        raise ValueError(
-            "offset= needs family=. Give one, or subtract the offset from the response."
-        )
-    if exposure is not None and (own is None or own.link != "Log"):
-        raise ValueError("exposure= needs a family= with the log link, such as Poisson().")
+def _vectors(offset: Any, exposure: Any, by: Any, absorb: Any) -> dict[str, Any]:
+    """Return the sides that were given."""
     sides = {"offset": offset, "exposure": exposure, "groups": by, "absorb": absorb}
-    return own, {side: given for side, given in sides.items() if given is not None}
+    return {side: given for side, given in sides.items() if given is not None}
 
 
-def _fit(
-    problem: Problem,
-    cut: partitions.Cut,
-    added: Sequence[str],
-    cov_type: str = ROBUST,
-    use_t: bool | None = None,
-) -> tuple[NestedFits, Choice]:
-    cov_type = check_cov_type(cov_type, problem.sample)
-    usual = cov_type == ROBUST or (cov_type == "nonrobust" and problem.family is None)
-    lines, choice = cut_lines(problem, cut, added)
-    return estimate(lines, added, cov_type, usual if use_t is None else bool(use_t)), choice
+def _prepared(sample: Sample, family: Any) -> tuple[Sample, Outcome]:
+    """Read the response for a family, and give each ``s()`` its spline."""
+    outcome = Outcome.learn(sample, family)
+    terms.check_roles(sample, outcome)
+    return with_bends(sample, outcome), outcome
 
 
 def _warn_of_set_aside(sample: Sample, estimates: NestedFits) -> None:
     # z * g has no way to leave z out, nor x * g the factor of by=. The summary explains those.
-    z, every = z_name(sample), linear_terms(sample)
+    z, every = terms.z_name(sample), linear_terms(sample)
     margin = [z] * any(z in term.factors and not term.numeric for term in every)
     for side in {"groups", "absorb"} & sample.sides.keys():
-        own = (factor_name(sample, side),)
+        own = (terms.factor_name(sample, side),)
         margin += [
             t.name
             for t in every
@@ -423,11 +405,10 @@ def path_along(
             )
     else:
         arrays["added"] = on_sample(added, "added", sample)
-    along = with_arrays(sample, sides, **arrays)
-    check_roles(along)
+    along, outcome = _prepared(with_arrays(sample, sides, **arrays), None)
     names = [term.name for term in along.sides["added"].terms]
     cut_sample, cut = partitions.other_cut(along, partition, {})
-    estimates, _ = _fit(Problem(cut_sample), cut, names)
+    estimates = estimate(Splines(Problem(cut_sample, outcome)), cut, names)
     _warn_of_set_aside(along, estimates)
     notes = (
         f"{z.name} is the reduction's first direction, a combination of "
@@ -435,4 +416,4 @@ def path_along(
         "The direction was estimated from these same rows, and the intervals take it as known, so "
         "they are too narrow. Read them as a lower bound on the uncertainty, not as a test.",
     )
-    return AresPath(along, estimates, lambdas, notes)
+    return AresPath(along, outcome, estimates, lambdas, notes)

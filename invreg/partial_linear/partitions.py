@@ -34,8 +34,7 @@ def check_one_partition(right: str) -> None:
     if len(found) > 1:
         raise FormulaError(
             f"The model takes one partition term, and has {len(found)}: "
-            f"{listing([term[0] for term in found])}. Keep one, and write another curve as a "
-            "spline, such as bs(v, df=5)."
+            f"{listing([term[0] for term in found])}. Keep one, and write another curve as s(v)."
         )
 
 

@@ -13,17 +13,12 @@ from invreg.core.errors import NotAvailable
 from invreg.core.limits import check_cells
 from invreg.core.subsets import Subsets
 from invreg.graphics.scene import Scene
+from invreg.outcome import Outcome
 from invreg.partial_linear.estimates import NestedFits
-from invreg.partial_linear.lines.refits import shares
-from invreg.partial_linear.regression.local_lines import LocalFit
+from invreg.partial_linear.fitted import Lines, interpolation
+from invreg.partial_linear.rowwise import Rowwise
 from invreg.partial_linear.scenes import curve_scene
-from invreg.partial_linear.terms import (
-    Fitted,
-    column_names,
-    factor_name,
-    group_labels,
-    written_formula,
-)
+from invreg.partial_linear.terms import column_names, factor_name, group_labels, written_formula
 from invreg.sample.local import Sample
 from invreg.tables.errors import listing
 
@@ -48,6 +43,7 @@ class AresPath(BasePath):
     around them. The path is a straight line between its two ends, so no frame needs a refit. A
     GLM is refitted at a few values of λ, with the added terms as an offset, and interpolated. Under
     ``by=``, the columns of `levels` and `slopes` run through one group's subsets after another's.
+    For a survival time, `fittedvalues` are hazard ratios and `resid` martingale residuals.
 
     The pictures show the levels with the other terms at their means, so that the eye sees only
     the change of shape. Each of them takes these options.
@@ -75,12 +71,17 @@ class AresPath(BasePath):
     """
 
     def __init__(
-        self, sample: Sample, estimates: NestedFits, lambdas: Any, notes: tuple[str, ...] = ()
+        self,
+        sample: Sample,
+        outcome: Outcome,
+        fits: NestedFits,
+        lambdas: Any,
+        notes: tuple[str, ...] = (),
     ) -> None:
-        formula = written_formula(sample, estimates.added)
-        super().__init__(lambdas, estimates.added, sample.nobs, formula, notes)
-        self._sample, self._estimates = sample, estimates
-        self._lines = estimates.end.fit.lines
+        formula = written_formula(sample, fits.added)
+        super().__init__(lambdas, fits.added, sample.nobs, formula, notes)
+        self._sample, self._outcome, self._fits = sample, outcome, fits
+        self._lines = fits.end.lines.fit
         check_cells(len(self.lambdas) * len(self.centers), "This path", "Use fewer lambdas.")
 
     @property
@@ -88,13 +89,13 @@ class AresPath(BasePath):
         """The mean of z in each subset."""
         return read_only(self._lines.centers)
 
-    def _along(self, figure: Callable[[LocalFit], Array]) -> Array:
-        fits = self._estimates.fits
-        return read_only(shares(len(fits), self.lambdas) @ np.array([figure(fit) for fit in fits]))
+    def _along(self, figure: Callable[[Lines], Array]) -> Array:
+        figures = np.array([figure(lines) for lines in self._fits.path])
+        return read_only(interpolation(len(figures), self.lambdas) @ figures)
 
     @cached_property
     def _levels(self) -> Array:
-        return self._along(LocalFit.levels)
+        return self._along(Lines.levels)
 
     @property
     def levels(self) -> Array:
@@ -108,7 +109,7 @@ class AresPath(BasePath):
         They are NaN for a robust path that was first asked for after ``remove_data``.
         """
         try:
-            return self._estimates.level_errors(1 - self.lambdas, self.lambdas, at_means=False)
+            return self._fits.level_errors(1 - self.lambdas, self.lambdas, at_means=False)
         except NotAvailable:
             return np.full(self.levels.shape, np.nan)
 
@@ -124,19 +125,18 @@ class AresPath(BasePath):
     @property
     def params(self) -> pd.DataFrame:
         """A row a λ: the coefficients of the linear terms, the added ones included."""
-        columns, names = np.sort(self._estimates.end.fit.columns), column_names(self._sample)
-        values = self._along(lambda fit: fit.coefficients[columns]).copy()
+        columns, names = np.sort(self._lines.columns), column_names(self._sample)
+        values = self._along(lambda lines: lines.coefficients(columns, 0.0)).copy()
         return self._by_lambda(values, [names[column] for column in columns])
 
     @cached_property
-    def _rows(self) -> list[Fitted]:
+    def _rows(self) -> Rowwise:
         sample = self._sample.local("A path's fitted values or residuals")
         self._index = sample.index
-        return [Fitted.of(sample, fit) for fit in self._estimates.fits]
+        return Rowwise.of(sample, self._outcome, self._fits.path)
 
     def _fitted_and_resid(self, value: float) -> tuple[Array, Array]:
-        fitted = Fitted.blend(self._rows, shares(len(self._rows), value))
-        return fitted.means_and_residuals(self._estimates.family)
+        return self._rows.means_and_residuals(value)
 
     def to_frame(self) -> pd.DataFrame:
         """Return the path in long form, with a row for each λ and subset.
@@ -167,4 +167,4 @@ class AresPath(BasePath):
     def _scene(self, **options: Any) -> Scene:
         if unknown := options.keys() - set(_OPTIONS):
             raise TypeError(f"{min(unknown)!r} is not among the options: {listing(_OPTIONS)}.")
-        return curve_scene(self._sample, self._estimates, self._title, **options)
+        return curve_scene(self._sample, self._outcome, self._fits, self._title, **options)

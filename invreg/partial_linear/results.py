@@ -4,52 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
 
 from invreg.ares.path import check_lambdas
-from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array, read_only
 from invreg.core.errors import NotAvailable
 from invreg.core.resampling import Seed
-from invreg.core.saving import Saveable, saved
+from invreg.core.saving import saved
 from invreg.core.wording import plural
 from invreg.graphics.scene import Scene
 from invreg.partial_linear import hypotheses, summary, terms
+from invreg.partial_linear.bends import with_bends
+from invreg.partial_linear.classical import classical_scenes
 from invreg.partial_linear.estimates import NestedFits, estimate
+from invreg.partial_linear.fitted import Lines
 from invreg.partial_linear.hypotheses import FTest, ShapeTest
-from invreg.partial_linear.lines.covariance import ROBUST
-from invreg.partial_linear.lines.linearised import Lines
-from invreg.partial_linear.lines.selection import ROWS_PER_SUBSET, Choice
 from invreg.partial_linear.partitions import named_partitions
 from invreg.partial_linear.path import AresPath, subset_index
-from invreg.partial_linear.prediction import (
-    PARTS,
-    CurvePrediction,
-    IntervalParts,
-    new_rows,
-    predicted,
-)
-from invreg.partial_linear.problem import Problem
-from invreg.partial_linear.regression.local_lines import LocalFit
-from invreg.partial_linear.scales import Scale, band_frame
-from invreg.partial_linear.scenes import (
-    ceres_scene,
-    classical_scenes,
-    curve_scene,
-    unjoined,
-    with_band,
-)
-from invreg.partial_linear.terms import Fitted
-from invreg.sample.local import LocalSample, Sample
-from invreg.sample.new_data import map_rows
+from invreg.partial_linear.problem import FEWEST_ROWS, Problem
+from invreg.partial_linear.regression_results import Model, RegressionResults
+from invreg.partial_linear.removal import without_rows
+from invreg.partial_linear.scenes import bare_scene, curve_scene, unjoined, with_band
+from invreg.partial_linear.spline.fitting import Splines
+from invreg.partial_linear.traces import Traces
+from invreg.sample.local import LocalSample
 from invreg.sample.reading import caller_names
-from invreg.stats.criteria import aic, bic
 from invreg.summary import Summary
 
 if TYPE_CHECKING:
@@ -59,29 +42,13 @@ if TYPE_CHECKING:
     from invreg.graphics.figures.windows import PartitionEditor
 
 
-class Model(Protocol):
-    """What results need of their `PartialLinearAV`."""
-
-    sample: Sample
-    formula: str | None
-    added: list[str]
-
-    @property
-    def problem(self) -> Problem: ...
-
-    def refit(self, **options: Any) -> PartialLinearAVResults: ...
-
-    def without_data(self) -> Self: ...
-
-
 @saved("partial linear results")
-@dataclass(frozen=True, eq=False, repr=False)
-class PartialLinearAVResults(Saveable):
+class PartialLinearAVResults(RegressionResults):
     """The fit of a `PartialLinearAV`, with its added terms.
 
-    The names are those of statsmodels' OLS and GLM results. `params` holds the linear terms, and
-    `curve` the levels and slopes. `params_corrected` and `band` come from a spline in z. What needs
-    another pass over the rows is worked out on first use.
+    The names are those of statsmodels' OLS and GLM results. By default they describe a spline in z,
+    as `band` does, and `lines` has the same for the paper's local lines. `curve` and `ares_path`
+    are always the lines'. What needs another pass over the rows is worked out on first use.
 
     Examples
     --------
@@ -93,258 +60,40 @@ class PartialLinearAVResults(Saveable):
     (['x1', 'x2', 'w'], ['x1', 'x2'])
     """
 
-    model: Model
-    estimates: NestedFits
-    choice: Choice
+    @property
+    def lines(self) -> Self:
+        """The results of the paper's local lines. Under "robust" they have HC3 or clustered errors;
+        under any other covariance they are these results."""
+        return replace(self, _fits=self._fits.of_lines(self.model.sample))
+
+    @property
+    def _lines(self) -> Lines:
+        return self._fits.end.lines.fit
 
     @property
     def n_tried(self) -> int:
         """The number of partitions that this one was chosen from."""
-        return self.choice.n_tried
-
-    @property
-    def _fit(self) -> LocalFit:
-        return self.estimates.end.fit
-
-    @property
-    def _absent(self) -> list[str]:
-        """The model's terms that these results leave out."""
-        return [] if self.estimates.added else self.model.added
-
-    def _by_term(self, values: Array) -> pd.Series | pd.DataFrame:
-        """Label a vector or a square matrix over the fit's columns, in the model's order."""
-        order, every = np.argsort(self._fit.columns), terms.column_names(self.model.sample)
-        names = [every[column] for column in self._fit.columns[order]]
-        if values.ndim == 1:
-            return pd.Series(values[order], names)
-        return pd.DataFrame(values[np.ix_(order, order)], names, names)
-
-    def _of_spline(self, values: Array) -> Array:
-        """Lay a figure of the spline's columns out over the fit's, with NaN for those it lacks."""
-        kept = np.isin(self._fit.columns, self.estimates.end.smooth().columns)
-        wider = np.full((len(kept),) * values.ndim, np.nan)
-        wider[np.ix_(*[kept] * values.ndim)] = values
-        return wider
-
-    @property
-    def nobs(self) -> int:
-        """The number of rows used."""
-        return self._fit.lines.nobs
-
-    @property
-    def df_resid(self) -> int:
-        """The rows, less the levels, slopes and coefficients."""
-        return self._fit.df_resid
-
-    @property
-    def df_model(self) -> int:
-        """The levels, slopes and coefficients, less one for the mean."""
-        return self.nobs - self.df_resid - 1
-
-    @property
-    def cov_type(self) -> str:
-        """The kind of covariance behind the standard errors and tests."""
-        return self.estimates.cov_type
+        return self._fits.choice.n_tried
 
     @property
     def breaks(self) -> Array:
         """The interior cut points, ready for ``partition(z, breaks=...)``."""
-        return read_only(self._fit.lines.subsets.breaks)
+        return read_only(self._lines.subsets.breaks)
 
-    @property
-    def params(self) -> pd.Series:
-        """The coefficients of the linear terms, the added ones included."""
-        return self._by_term(self._fit.coefficients[self._fit.columns])
-
-    @property
-    def params_corrected(self) -> pd.Series:
-        """The coefficients beside a spline in z, which leaves less of f for them to take up.
-
-        One is NaN if its column is itself a smooth function of z.
-        """
-        return self._by_term(self._of_spline(self.estimates.end.smooth().params))
-
-    @property
-    def _tested(self) -> tuple[pd.Series, Array | float]:
-        """The coefficients that the inference belongs to, and their degrees of freedom."""
-        if self.cov_type != ROBUST:
-            return self.params, self.estimates.df(self._fit)
-        df = self._by_term(self._of_spline(self.estimates.end.smooth().df))
-        return self.params_corrected, df.to_numpy()
-
-    def cov_params(self) -> pd.DataFrame:
-        """Return the covariance matrix of `params`, or under "robust" of `params_corrected`."""
-        if self.cov_type == ROBUST:
-            return self._by_term(self._of_spline(self.estimates.end.smooth().cov_params))
-        return self._by_term(self.estimates.end.covariances().params)
-
-    @property
-    def bse(self) -> pd.Series:
-        """The standard errors of `params`, or under "robust" of `params_corrected`."""
-        return pd.Series(np.sqrt(np.diag(self.cov_params())), self.params.index)
-
-    @property
-    def tvalues(self) -> pd.Series:
-        """`params`, or under "robust" `params_corrected`, over `bse`."""
-        return self._tested[0] / self.bse
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """Two-sided p-values for `tvalues`."""
-        return 2 * stdtr(self.estimates.t_df(self._tested[1]), -self.tvalues.abs())
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return 1 − `alpha` confidence intervals for the coefficients, in columns 0 and 1."""
-        center, df = self._tested
-        reach = self.bse * self.estimates.critical_value(df, alpha)
-        return pd.concat([center - reach, center + reach], axis=1)
-
-    @property
-    def ssr(self) -> float:
-        """The sum of squared residuals, under weights scaled to mean 1; for a family, Pearson's."""
-        return self._fit.ssr
-
-    @property
-    def pearson_chi2(self) -> float:
-        """The same as `ssr`."""
-        return self._fit.ssr
-
-    @property
-    def deviance(self) -> float:
-        """A family's deviance, and without one `ssr`."""
-        likelihood = self.estimates.end.likelihood
-        return self.ssr if likelihood is None else likelihood[0]
-
-    @property
-    def scale(self) -> float:
-        """The residual variance: `ssr` over `df_resid`, or 1 where the family fixes it."""
-        return self._fit.scale
-
-    @property
-    def rsquared(self) -> float:
-        """The share of the response's variation that the fit explains."""
-        if self.estimates.family is not None:
-            raise NotAvailable("A model with family= has no R-squared. Compare deviance or aic.")
-        return 1 - self.ssr / self.estimates.end.total_squares
-
-    @property
-    def rsquared_adj(self) -> float:
-        """`rsquared`, adjusted for the degrees of freedom."""
-        return 1 - (1 - self.rsquared) * (self.nobs - 1) / self.df_resid
-
-    @property
-    def llf(self) -> float:
-        """The log-likelihood: normal, or that of the family."""
-        if (likelihood := self.estimates.end.likelihood) is not None:
-            return likelihood[1]
-        log_variance = np.log(2 * np.pi * self.ssr / self.nobs) if self.ssr else -np.inf
-        return float(self._fit.lines.log_weights - self.nobs * (log_variance + 1)) / 2
-
-    @property
-    def aic(self) -> float:
-        """Akaike's criterion, counting every level, slope and coefficient."""
-        return float(aic(self.llf, self.df_model + 1))
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian criterion, counting every level, slope and coefficient."""
-        return float(bic(self.llf, self.df_model + 1, self.nobs))
-
-    @property
-    def gcv(self) -> float:
-        """Generalised cross-validation, ``n * deviance / df_resid**2``. Lower is better."""
-        return self.nobs * self.deviance / self.df_resid**2
-
-    @cached_property
-    def _rowwise(self) -> tuple[Array, Array, Any]:
-        sample = self.model.sample.local("A fitted value or residual for each row")
-        fitted = Fitted.of(sample, self._fit)
-        return *fitted.means_and_residuals(self.estimates.family), sample.index
-
-    @property
-    def fittedvalues(self) -> pd.Series:
-        """The fitted response in the rows used."""
-        return pd.Series(self._rowwise[0], self._rowwise[2], copy=True)
-
-    @property
-    def resid(self) -> pd.Series:
-        """The response less `fittedvalues`."""
-        return pd.Series(self._rowwise[1], self._rowwise[2], copy=True)
-
-    def predict(self, new: Any = None, **arrays: Any) -> pd.Series:
-        """Predict the mean of the formula's left side. Beyond the data, the outermost lines run on.
-
-        Parameters
-        ----------
-        new : DataFrame or array_like, optional
-            A table with z and the variables of the linear terms; by default the rows used in the
-            fit. For a model built from arrays, new rows of `exog`.
-        **arrays
-            For a model built from arrays, the new rows of ``z``, and of ``added``, ``by``,
-            ``absorb``, ``offset`` and ``exposure`` if it has them.
-
-        Returns
-        -------
-        Series
-            Indexed like `new`, with NaN for an incomplete row. On a Dask frame it is lazy.
-
-        Examples
-        --------
-        >>> import invreg
-        >>> seo = invreg.datasets.load_seo()
-        >>> res = invreg.PartialLinearAV.from_formula("y ~ x1 + x2 + partition(z, 7)", seo).fit()
-        >>> res.predict({"x1": [60, 60], "x2": [30, 30], "z": [12, 35]}).round().tolist()
-        [31.0, -65.0]
-        """
-        new, needed, sides = new_rows(
-            self.model.sample, self.model.formula, self._absent, new, arrays
-        )
-        predict = partial(predicted, fit=self._fit, family=self.estimates.family, sides=sides)
-        return map_rows(self.model.sample, new, needed, predict, None)
-
-    def get_prediction(self, new: Any = None, **arrays: Any) -> CurvePrediction:
-        """Predict with intervals, for the mean and for a new observation.
-
-        Parameters
-        ----------
-        new : DataFrame or array_like, optional
-        **arrays
-            As for `predict`.
-
-        Returns
-        -------
-        CurvePrediction
-            Its ``summary_frame()`` has statsmodels' columns.
-
-        Notes
-        -----
-        The mean is that of `predict`. Under "robust" the intervals are the spline's, widened
-        where need be to hold that mean, and a new observation has the variance of the errors near
-        its z. Under the other covariances they are those of the local lines. An absorbed level's
-        effect is taken as known.
-
-        Examples
-        --------
-        >>> import invreg
-        >>> seo = invreg.datasets.load_seo()
-        >>> res = invreg.PartialLinearAV.from_formula("y ~ x1 + x2 + partition(z, 7)", seo).fit()
-        >>> frame = res.get_prediction({"x1": [60], "x2": [30], "z": [35]}).summary_frame()
-        >>> list(frame)[:4]
-        ['mean', 'mean_se', 'mean_ci_lower', 'mean_ci_upper']
-        """
-        new, needed, sides = new_rows(
-            self.model.sample, self.model.formula, self._absent, new, arrays
-        )
-        parts = map_rows(
-            self.model.sample, new, needed, IntervalParts.of(self.estimates, sides), PARTS
-        )
-        return CurvePrediction(parts, self.estimates.family)
-
-    def band(self, alpha: float = 0.05, at: Any = None, *, scale: str = "link") -> pd.DataFrame:
+    def band(
+        self,
+        alpha: float = 0.05,
+        at: Any = None,
+        *,
+        scale: str = "link",
+        deriv: int = 0,
+        contrast: Any = None,
+    ) -> pd.DataFrame:
         """Return a smooth estimate of f, with a band that covers the whole of it at once.
 
-        The linear terms are at their means, any offset at 0, and any exposure at 1. The band does
-        not depend on the partition or on `cov_type`.
+        The linear terms are at their means, any offset at 0, and any exposure at 1. A log hazard
+        ratio has a mean of 0 over the rows. The band does not depend on the partition or on
+        `cov_type`.
 
         Parameters
         ----------
@@ -355,6 +104,10 @@ class PartialLinearAVResults(Saveable):
             Beyond the data the curve follows its tangent, and nothing is promised.
         scale : {"link", "response"}, default "link"
             "response" undoes a family's link, or a transformation such as ``log(wage)``.
+        deriv : {0, 1}, default 0
+            With 1, the slope of f. Where its band lies above 0, the curve rises.
+        contrast : pair, optional
+            Two levels of ``by=``: the first's curve less the second's, where both have rows.
 
         Returns
         -------
@@ -383,9 +136,7 @@ class PartialLinearAVResults(Saveable):
         >>> bool(band.loc[35, "upper"] < band.loc[15, "lower"])
         True
         """
-        check_alpha(alpha)
-        shown = Scale.of(self.model.sample, self.estimates.family, scale)
-        return band_frame(self.model.sample, self.estimates.end.smooth(), shown, alpha, at)
+        return Traces.of(self.model.sample, self._fits, scale, deriv, contrast).frame(alpha, at)
 
     def curve(self, at_means: bool = False) -> pd.DataFrame:
         """Return the estimate of f, with a row for each subset.
@@ -416,10 +167,10 @@ class PartialLinearAVResults(Saveable):
         1         34.4    14  -96.7       6.8   -0.4       0.3
         2         54.5    13  -32.7       8.0    6.6       0.4
         """
-        fit, variances = self._fit, self.estimates.end.covariances()
-        subsets = fit.lines.subsets
+        fit, variances = self._lines, self._fits.end.lines.covariances()
+        subsets = fit.subsets
         columns = {
-            "center": fit.lines.centers,
+            "center": fit.centers,
             "nobs": subsets.counts,
             "level": fit.levels(at_means),
             "level_se": np.sqrt(variances.levels[int(bool(at_means))]),
@@ -429,7 +180,7 @@ class PartialLinearAVResults(Saveable):
         return pd.DataFrame(columns, subset_index(self.model.sample, subsets))
 
     def _need_added(self, purpose: str) -> None:
-        if not self.estimates.added:
+        if not self._fits.added:
             raise NotAvailable(
                 f"{purpose} needs added terms, and this fit has none. Name them with added=, as "
                 "in from_formula(formula, data, added='w')."
@@ -445,17 +196,16 @@ class PartialLinearAVResults(Saveable):
 
         Notes
         -----
-        It is the Wald test in its F form. Under "robust" it tests the corrected coefficients, and
-        is referred to Hotelling's T², with degrees of freedom from the rows' leverages.
+        It is the Wald test in its F form. Under "robust" it is Rao and Scott's, which inverts no
+        sandwich, with degrees of freedom from the rows' leverages.
 
         References
         ----------
         Bell, R. M. and McCaffrey, D. F. (2002). Bias reduction in standard errors for linear
         regression with multi-stage samples. *Survey Methodology* 28, 169-181.
 
-        Pustejovsky, J. E. and Tipton, E. (2018). Small-sample methods for cluster-robust variance
-        estimation and hypothesis testing in fixed effects models. *Journal of Business and Economic
-        Statistics* 36, 672-683.
+        Rao, J. N. K. and Scott, A. J. (1984). On chi-squared tests for multiway contingency tables
+        with cell proportions estimated from survey data. *Annals of Statistics* 12, 46-60.
 
         Examples
         --------
@@ -467,7 +217,7 @@ class PartialLinearAVResults(Saveable):
         True
         """
         self._need_added("added_test")
-        return hypotheses.added_test(self.estimates, terms.z_name(self.model.sample))
+        return hypotheses.added_test(self.model.sample, self._fits)
 
     def linearity_test(self) -> FTest:
         """Test whether f is one straight line, given all the other terms.
@@ -478,9 +228,9 @@ class PartialLinearAVResults(Saveable):
 
         Notes
         -----
-        The statistic is the gain G in the sum of squares over one line. G / t₁ is referred to
-        F(t₁² / t₂, ∞), where t₁ and 2 t₂ are G's mean and variance under unequal variances
-        (Satterthwaite); "nonrobust" gives the classical F test. Under "robust" the gain is that of
+        The statistic is the gain G in the sum of squares over one line. It is referred to the F
+        distribution with its mean and variance under unequal variances (Satterthwaite);
+        "nonrobust" gives the classical F test. Under "robust" the gain is that of
         a spline with about n^(1/4) pieces, whatever the partition. Otherwise it is that of the
         local lines, and for a chosen partition the p-value is multiplied by the number tried.
         Under ``by=`` each group has its own line.
@@ -498,7 +248,7 @@ class PartialLinearAVResults(Saveable):
         >>> res.linearity_test().pvalue < 0.001
         True
         """
-        return hypotheses.linearity_test(self.model.sample, self.estimates, self.n_tried)
+        return hypotheses.linearity_test(self.model.sample, self._fits)
 
     def shape_test(self, shape: str, *, rng: Seed = 0, n_resamples: int = 9999) -> ShapeTest:
         """Test whether f has a shape everywhere. A small p-value is evidence that it has not.
@@ -519,9 +269,10 @@ class PartialLinearAVResults(Saveable):
 
         Notes
         -----
-        The statistic is the largest standardised first or second difference of the wrong sign, of
-        the spline behind `band`, over short and long stretches of z. Its null distribution is that
-        for a flat or straight curve, so for a curve that has the shape strictly it rejects less.
+        The statistic is the largest standardised first or second difference of the wrong sign,
+        between means over short and long stretches of z. Those have any shape that f has, be it
+        smooth or not. The null distribution is that for a flat or straight curve, so for a curve
+        that has the shape strictly the test rejects less.
 
         References
         ----------
@@ -536,7 +287,7 @@ class PartialLinearAVResults(Saveable):
         >>> res.shape_test("increasing").pvalue < 0.001, res.shape_test("convex").pvalue > 0.05
         (True, True)
         """
-        return hypotheses.shape_test(self.model.sample, self.estimates, shape, rng, n_resamples)
+        return hypotheses.shape_test(self.model.sample, self._fits, shape, rng, n_resamples)
 
     def equality_test(self, parallel: bool = False) -> FTest:
         """Test whether the groups of ``by=`` all have the same curve.
@@ -564,13 +315,13 @@ class PartialLinearAVResults(Saveable):
         >>> res.equality_test().pvalue > 0.05
         True
         """
-        return hypotheses.equality_test(self.model.sample, self.estimates, bool(parallel))
+        return hypotheses.equality_test(self.model.sample, self._fits, bool(parallel))
 
     @property
     def without_added(self) -> Self:
         """The results without the added terms, on the same rows and the same partition."""
         self._need_added("without_added")
-        return replace(self, estimates=self.estimates.only(self.estimates.start))
+        return replace(self, _fits=self._fits.only(self._fits.ends[0]))
 
     def ares_path(self, lambdas: Any = None, added: Any = None) -> AresPath:
         """Follow the curve as terms enter the model smoothly.
@@ -599,21 +350,21 @@ class PartialLinearAVResults(Saveable):
         >>> res.ares_path(added="x2")
         <AresPath: adding x2, at 101 values of λ>
         """
-        lambdas, sample, estimates = check_lambdas(lambdas), self.model.sample, self.estimates
+        lambdas, model, fits = check_lambdas(lambdas), self.model, self._fits
+        sample, outcome, splines = model.sample, model._outcome, model._splines
         if added is None:
             self._need_added("ares_path")
-            return AresPath(sample, estimates, lambdas)
-        lines = self._fit.lines
+            return AresPath(sample, outcome, fits, lambdas)
         own = terms.without_terms(sample, self._absent) if self._absent else sample
         sample, names = terms.find_added(own, added, caller_names())
-        problem = self.model.problem
-        if sample is not self.model.sample:
-            terms.check_roles(sample, estimates.family)
-            problem = Problem(sample, estimates.family)
-        if sample is not self.model.sample or not lines.root.size or not problem.is_plain:
-            lines = problem.lines(lines.subsets)
-        estimates = estimate(Lines(problem, lines), names, estimates.cov_type, estimates.use_t)
-        return AresPath(sample, estimates, lambdas)
+        lines = fits.moments
+        if sample is not model.sample:
+            terms.check_roles(sample, outcome)
+            sample, lines = with_bends(sample, outcome), None
+            splines = Splines(Problem(sample, outcome))
+        lines = lines or splines.problem.lines(self._lines.subsets)
+        fits = estimate(splines, lines, names, fits.cov_type, self._estimator.use_t)
+        return AresPath(sample, outcome, fits, lambdas)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Summarise the fit, the linear terms, the curve and the tests.
@@ -641,14 +392,13 @@ class PartialLinearAVResults(Saveable):
         """
         return summary.summarise(self, alpha)
 
-    def _scene(self, title: str = "", **options: Any) -> Scene:
-        return curve_scene(
-            self.model.sample, self.estimates.only(self.estimates.end), title, **options
-        )
+    def _scene(self, *given: Any, **options: Any) -> Scene:
+        fits = self._fits.only(self._fits.end)
+        return curve_scene(self.model.sample, self.model._outcome, fits, *given, **options)
 
     def _refit(self, partition: Any, caller: Mapping[str, Any]) -> PartialLinearAVResults:
-        options = {"cov_type": self.cov_type, "use_t": self.estimates.use_t, "eval_env": caller}
-        results = self.model.refit(partition=partition, **options)
+        options = {"cov_type": self.cov_type, "use_t": self._estimator.use_t, "eval_env": caller}
+        results: PartialLinearAVResults = self.model.refit(partition=partition, **options)
         return results.without_added if self._absent else results
 
     def plot(
@@ -661,6 +411,8 @@ class PartialLinearAVResults(Saveable):
         band: bool = True,
         tails: bool = False,
         scale: str = "link",
+        deriv: int = 0,
+        contrast: Any = None,
     ) -> Figure:
         """Draw the smooth curve and its `band`, with the levels of the subsets on top.
 
@@ -683,6 +435,8 @@ class PartialLinearAVResults(Saveable):
             band is over four times its usual width.
         scale : {"link", "response"}, default "link"
             "response" undoes a family's link, or a transformation such as ``log(wage)``.
+        deriv, contrast : optional
+            Draw the slope, or the difference of two groups' curves, as for `band`.
 
         Returns
         -------
@@ -697,12 +451,21 @@ class PartialLinearAVResults(Saveable):
         """
         from invreg.graphics.figures.frames import plot_still
 
-        scene = self._scene(alpha=alpha, lines=lines, residuals=residuals, scale=scale)
-        shown = Scale.of(self.model.sample, self.estimates.family, scale)
+        sample, marks = self.model.sample, {"lines": lines, "residuals": residuals}
+        if deriv or contrast is not None:
+            if lines or residuals or not band:
+                raise ValueError("deriv= and contrast= draw a band alone: no lines or residuals.")
+            traces = Traces.of(sample, self._fits, scale, deriv, contrast)
+            scene = bare_scene(sample, traces.shown.label, len(traces.each) > 1)
+            return plot_still(with_band(scene, traces.each, traces.shown, alpha, tails), ax)
+        scene = self._scene(
+            "", self._estimator.fit if band else None, alpha=alpha, scale=scale, **marks
+        )
         # Results that lost their rows before the spline was used have the levels alone.
         with suppress(NotAvailable):
             if band:
-                scene = with_band(scene, self.estimates.end.smooth(), shown, alpha, tails)
+                traces = Traces.of(sample, self._fits, scale, 0, None)
+                scene = with_band(scene, traces.each, traces.shown, alpha, tails)
         return plot_still(scene, ax)
 
     def plot_comparison(self, *, fig: Figure | None = None) -> Figure:
@@ -735,15 +498,18 @@ class PartialLinearAVResults(Saveable):
         """
         from invreg.graphics.figures.frames import plot_stills
 
-        sample, lines = self.model.sample, self._fit.lines
-        if self.estimates.family or any(side in sample.sides for side in terms.STRATA):
+        problem = self.model._splines.problem
+        if not problem.is_plain or problem.n_groups > 1:
             raise NotAvailable(
                 "plot_comparison draws the classical plots of one least squares fit, so it cannot "
                 "go with family=, by= or absorb=. Use plot(residuals=True)."
             )
-        ours = self._scene("Locally linear plot", residuals=True)
-        ceres = ceres_scene(sample, self.estimates.end.smooth(), lines.origin[-1] + lines.mean[-1])
-        return plot_stills([*classical_scenes(sample, self._fit), ours, ceres], fig)
+        *classical, ceres = classical_scenes(
+            problem, self._lines.columns, self._fits.end.spline.fitted()
+        )
+        return plot_stills(
+            [*classical, self._scene("Locally linear plot", residuals=True), ceres], fig
+        )
 
     def edit_partition(
         self, *, ax: Axes | None = None, block: bool | None = None
@@ -778,7 +544,7 @@ class PartialLinearAVResults(Saveable):
         from invreg.graphics.figures.windows import PartitionEditor, open_window
 
         def stage(results: PartialLinearAVResults) -> Scene:
-            caption = f"{plural(len(results.breaks) + 1, 'subset')},  GCV = {results.gcv:.4g}"
+            caption = f"{plural(len(results.breaks) + 1, 'subset')},  GCV = {results.lines.gcv:.4g}"
             return results._scene(caption, lines=True, residuals=True)
 
         editor = PartitionEditor(self, lambda cuts: self._refit({"breaks": cuts}, {}), stage, ax)
@@ -806,9 +572,9 @@ class PartialLinearAVResults(Saveable):
         Returns
         -------
         DataFrame
-            A row for each partition, with its fit, its tests, and the coefficients of the added
-            terms, or of all linear terms if none is added. The robust tests do not depend on the
-            partition; those of the other covariances do.
+            A row for each partition, with its lines' fit, the tests, and the lines' coefficients of
+            the added terms, or of all linear terms if none is added. The robust tests do not depend
+            on the partition; those of the other covariances do.
 
         References
         ----------
@@ -827,7 +593,7 @@ class PartialLinearAVResults(Saveable):
         >>> res.compare_partitions(["p1", "p2", "p3"])["added_pvalue"].round(2).tolist()
         [0.18, 0.31, 0.41]
         """
-        most, caller = (self.nobs - self._fit.rank) // ROWS_PER_SUBSET, caller_names()
+        most, caller = (self.nobs - len(self._lines.columns)) // FEWEST_ROWS, caller_names()
         named = named_partitions(partitions, len(self.breaks) + 1, most, self.model.sample.nrows)
         fits = {name: self._refit(partition, caller) for name, partition in named.items()}
         if plot:
@@ -839,25 +605,26 @@ class PartialLinearAVResults(Saveable):
         return pd.DataFrame(rows, pd.Index(list(fits), name="partition"))
 
     def _conclusions(self) -> dict[str, Any]:
-        row = {"n_subsets": len(self.breaks) + 1, "df_resid": self.df_resid, "gcv": self.gcv}
-        can_curve = hypotheses.can_curve(self.estimates)
+        lines, names = self._lines, terms.column_names(self.model.sample)
+        row = {"n_subsets": len(self.breaks) + 1, "df_resid": lines.df_resid, "gcv": self.lines.gcv}
+        can_curve = self._estimator.can_curve
         row["linearity_pvalue"] = self.linearity_test().pvalue if can_curve else np.nan
-        fit, names = self._fit, terms.column_names(self.model.sample)
-        shown = fit.columns
-        if self.estimates.added:
+        shown = self._fits.added_columns if self._fits.added else lines.columns
+        if self._fits.added:
             row["added_pvalue"] = self.added_test().pvalue
-            shown = shown[self.estimates.start.fit.rank :]
-        return row | {f"coef[{names[column]}]": fit.coefficients[column] for column in shown}
+        each = zip(shown, lines.coefficients(shown, np.nan), strict=True)
+        return row | {f"coef[{names[column]}]": value for column, value in each}
 
     def remove_data(self) -> None:
         """Let go of the training rows, so that saved results are small.
 
-        What is left is the ends and the median of z in each subset, each column's line there, and
-        the spline. If a line could pass through a single row, only the fitted lines are kept, and a
-        subset of one row gets NaN for its level and its predictions. The spline passes near a row
-        that lies alone in z, as `band` shows. `summary`, `curve`, `band`, the tests,
-        ``ares_path()``, predictions on new data and the pictures of the curve still work. Under
-        any covariance but "robust", the spline is kept only if something has used it by then.
+        `summary`, `curve`, `band`, the tests, ``ares_path()``, predictions on new data and the
+        pictures of the curve still work. Under any covariance but "robust", the spline is kept
+        only if something has used it by then.
+
+        What was fitted to one row alone becomes NaN, as do the predictions that need it: the level
+        of such a subset, the curve of such a group, and the effect of such a factor's level. The
+        spline still passes near a row that lies alone in z, as `band` shows.
 
         Examples
         --------
@@ -869,19 +636,18 @@ class PartialLinearAVResults(Saveable):
         40
         """
         vars(self).pop("_rowwise", None)
-        lone, model = self.model.problem.lone_levels(), self.model.without_data()
-        estimates = self.estimates.without_rows(lone).rejoined(model.problem)
-        vars(self).update(model=model, estimates=estimates)
+        fits, model = without_rows(self._fits, self.model.sample), self.model._without_data()
+        vars(self).update(model=model, _fits=fits.rejoined(model._splines))
 
     def _to_state(self) -> dict[str, Any]:
         kept = self.__copy__()
         if not isinstance(self.model.sample, LocalSample):  # Rows on Dask are not saved.
             kept.remove_data()
-        return {"model": kept.model, "estimates": kept.estimates, "choice": self.choice}
+        return {"model": kept.model, "fits": kept._fits}
 
     @classmethod
-    def _from_state(cls, model: Model, estimates: NestedFits, choice: Choice) -> Self:
-        return cls(model, estimates.rejoined(model.problem), choice)
+    def _from_state(cls, model: Model, fits: NestedFits) -> Self:
+        return cls(model, fits.rejoined(model._splines))
 
     def __repr__(self) -> str:
         subsets = plural(len(self.breaks) + 1, "subset")

@@ -3,17 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from invreg.core.arrays import Array
-from invreg.partial_linear.regression.families import Family
-from invreg.partial_linear.spline.bands import bands
-from invreg.partial_linear.spline.estimate import SmoothEstimate
-from invreg.partial_linear.terms import factor_name, group_labels, z_name
+from invreg.outcome import checked_means
 from invreg.sample.local import Sample
+from invreg.smooth.families import Family, Gaussian
+from invreg.smooth.hazard import Hazard
 from invreg.tables.errors import listing
 
 _INVERSES: dict[str, Callable[[Array], Array]] = {
@@ -27,6 +24,14 @@ _INVERSES: dict[str, Callable[[Array], Array]] = {
 }
 
 
+def link_name(family: Family) -> str:
+    """Return nothing for the identity."""
+    if isinstance(family, Hazard):
+        return "log hazard"
+    name = "Identity" if isinstance(family, Gaussian) else getattr(family, "link_name", "Link")
+    return name.lower().removeprefix("identity")
+
+
 @dataclass(frozen=True, eq=False)
 class Scale:
     """Takes the linear predictor to what is shown."""
@@ -38,18 +43,20 @@ class Scale:
     """Of the transformation on the formula's left side."""
 
     @staticmethod
-    def of(sample: Sample, family: Family | None, scale: str) -> "Scale":
+    def of(sample: Sample, family: Family, scale: str) -> "Scale":
         if scale not in ("link", "response"):
             raise ValueError(f"scale must be 'link' or 'response', not {scale!r}.")
         response = sample.sides["response"]
         name, expression = response.names[0], response.factors[0].expression
-        if family is not None:
-            mean = f"mean of {name}"
+        if not isinstance(family, Gaussian):
+            mean, link = f"mean of {name}", link_name(family)
             if family.name == "Binomial" and (levels := response.factors[0].levels):
                 mean = f"P({expression.name} = {levels[1]})"
-            elif family.link == "Identity":
-                return Scale(name) if scale == "link" else Scale(mean, family)
-            linked = f"{family.link.lower()} of {'the ' * mean.startswith('mean')}{mean}"
+            elif sample.response.kind == "several":
+                mean = f"share of {sample.response.names[0]}"
+            linked = f"{link} of {'the ' * (not mean.startswith('P('))}{mean}" if link else name
+            if isinstance(family, Hazard):
+                linked, mean = "log hazard ratio", "hazard ratio"
             return Scale(linked) if scale == "link" else Scale(mean, family)
         if scale == "link" or expression.code is None:
             return Scale(name)
@@ -73,24 +80,8 @@ class Scale:
 
     def band(self, band: Array) -> Array:
         """Carry over columns of estimates, lower edges and upper edges, which may change places."""
-        shown = self(band)
-        return np.column_stack([shown[:, 0], np.sort(shown[:, 1:], axis=1)])
-
-
-def band_frame(
-    sample: Sample, smooth: SmoothEstimate, shown: Scale, alpha: float, at: Any
-) -> pd.DataFrame:
-    """Return the band at some values of z, or on its own grid, labelled."""
-    if at is not None:
-        try:
-            at = np.array(at, dtype=float, ndmin=1)
-        except (TypeError, ValueError):
-            at = np.empty(0)
-        if at.ndim > 1 or not len(at) or not np.isfinite(at).all():
-            raise ValueError(f"at must be one or more finite values of {z_name(sample)}.")
-    z, groups, band = bands(smooth, alpha, at)
-    index = pd.Index(z, name=z_name(sample))
-    if labels := group_labels(sample):
-        named = pd.Index([labels[group] for group in groups], name=factor_name(sample, "groups"))
-        index = pd.MultiIndex.from_arrays([named, index])
-    return pd.DataFrame(shown.band(band), index, ["estimate", "lower", "upper"])
+        estimate, edges = band[:, 0], self(band[:, 1:])
+        estimate = self(estimate) if self.family is None else checked_means(self.family, estimate)
+        # An edge past the pole of an inverse link is infinite.
+        edges = np.sort(np.where(np.isnan(edges), np.inf, edges), axis=1)
+        return np.column_stack([estimate, np.where(np.isnan(estimate)[:, None], np.nan, edges)])

@@ -1,43 +1,38 @@
 """The numbers behind the pictures of the curve."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
-from invreg.core.rank import span
-from invreg.core.rows import Block
+from invreg.core.wording import plural
 from invreg.graphics.scene import Frame, Scene
 from invreg.graphics.thinning import MAX_POINTS, choose_points
+from invreg.outcome import Outcome
 from invreg.partial_linear.estimates import NestedFits
-from invreg.partial_linear.lines.refits import shares
-from invreg.partial_linear.regression.local_lines import LocalFit
+from invreg.partial_linear.fitted import CurveFit, interpolation
+from invreg.partial_linear.rowwise import Rowwise
 from invreg.partial_linear.scales import Scale
-from invreg.partial_linear.spline import bands
-from invreg.partial_linear.spline.estimate import SmoothEstimate
-from invreg.partial_linear.terms import (
-    Fitted,
-    factor_name,
-    group_labels,
-    local_rows,
-    n_absorbed,
-    strata,
-    z_name,
-)
-from invreg.sample.local import LocalSample, Sample
+from invreg.partial_linear.spline.bands import Trace
+from invreg.partial_linear.terms import factor_name, group_labels, n_absorbed, z_name
+from invreg.sample.local import Sample
+from invreg.smooth.prediction import critical
 
 _VAGUE = 4
-"""A band says little where it is so many times its usual width, and wider than half the curve."""
+"""A band, an interval or a residual is far out where it is so many times the usual size."""
 _BAND_REACH = 0.25
 """The picture holds the band as far as this share of its other marks' range beyond them."""
 
 
 def curve_scene(
     sample: Sample,
-    estimates: NestedFits,
+    outcome: Outcome,
+    fits: NestedFits,
     title: str = "",
+    beside: CurveFit | None = None,
     *,
     alpha: float | None = 0.05,
     lines: bool = False,
@@ -45,56 +40,52 @@ def curve_scene(
     rescale: bool = False,
     scale: str = "link",
 ) -> Scene:
-    """Stage the levels, with the linear terms at their means, between the two fits."""
-    fits, family, shown = (
-        estimates.fits,
-        estimates.family,
-        Scale.of(sample, estimates.family, scale),
-    )
-    subsets, centers = fits[-1].lines.subsets, fits[-1].lines.centers
-    levels, slopes = np.array([f.levels(True) for f in fits]), np.array([f.slopes for f in fits])
+    """Stage the levels, with the linear terms at their means, between the two fits.
+
+    The partial residuals are those of the lines, or of a fit that is drawn `beside` them.
+    """
+    path, shown = fits.path, Scale.of(sample, outcome.family, scale)
+    subsets, centers = path[-1].subsets, path[-1].centers
+    levels, slopes = np.array([f.levels(True) for f in path]), np.array([f.slopes for f in path])
     known, spans = np.isfinite(levels[-1]), np.column_stack([subsets.lows, subsets.highs])
-    reaches = None if alpha is None else _reaches(estimates, alpha)
-    groups = subsets.groups
-    members = {"curve": groups[known], "intervals": groups[known] if reaches else groups[:0]}
+    reaches, groups = _reaches(fits, alpha or 0.05), subsets.groups
+    with_intervals = alpha is not None and reaches is not None
+    members = {"curve": groups[known], "intervals": groups[known & with_intervals]}
     members["lines"] = groups[subsets.sloped & lines]
 
-    def heights(fitted: Fitted) -> Array:
-        partial = fitted.partial_residuals(family, as_means=shown.family is not None)
-        return partial if family else shown(partial)
+    def heights(rows: Rowwise, value: float) -> Array:
+        partial = rows.partial_residuals(value, as_means=shown.family is not None)
+        return partial if shown.family else shown(partial)
 
-    ends, extreme = [], None
+    rows, extreme = None, None
     if residuals:
-        rows = sample.thin(MAX_POINTS, "Drawing the rows")
-        first, last = (Fitted.of(rows, fit) for fit in (fits[0], fits[-1]))
-        chosen, extreme = choose_points(first.z, heights(first), heights(last))
-        some = rows.take(chosen)
-        ends = [
-            first.take(chosen),
-            *(Fitted.of(some, fit) for fit in fits[1:-1]),
-            last.take(chosen),
-        ]
-        members["points"] = np.asarray(strata(some)) if subsets.by_group else 0 * chosen
+        rows = Rowwise.of(
+            sample.thin(MAX_POINTS, "Drawing the rows"), outcome, [beside] if beside else path
+        )
+        chosen, extreme = choose_points(rows.rows.values[:, 0], heights(rows, 0), heights(rows, 1))
+        rows = rows.take(chosen)
+        members["points"] = np.asarray(rows.rows.strata) if subsets.by_group else 0 * chosen
 
     def frame(value: float) -> Frame:
-        weights = shares(len(fits), value)
+        weights = interpolation(len(path), value)
         level = weights @ levels
-        marks = {"curve": _marks(centers, shown(level))[known]}
-        if ends:
-            marks["points"] = _marks(ends[0].z, heights(Fitted.blend(ends, weights)))
-        if reaches is not None:
+        marks = {"curve": marks_at(centers, shown(level))[known]}
+        if rows is not None:
+            marks["points"] = marks_at(rows.rows.values[:, 0], heights(rows, value))
+        if with_intervals and reaches is not None:
             edges = level[:, None] + np.outer(reaches(value), [-1, 1])
-            marks["intervals"] = _marks(centers[:, None], shown(edges))[known]
+            marks["intervals"] = marks_at(centers[:, None], shown(edges))[known]
         if lines:
             rise = (weights @ slopes)[:, None] * (spans - centers[:, None])
-            marks["lines"] = _marks(spans, shown(level[:, None] + rise))[subsets.sloped]
+            marks["lines"] = marks_at(spans, shown(level[:, None] + rise))[subsets.sloped]
         if rescale:
             low, high = marks["curve"][:, 1].min(), marks["curve"][:, 1].max()
             middle, half = (low + high) / 2, (high - low) / 2 or 1
             marks = {name: (part - [0, middle]) / [1, half] for name, part in marks.items()}
         return Frame(**marks)
 
-    adjusted, z, labels = fits[-1].rank or n_absorbed(sample), z_name(sample), group_labels(sample)
+    adjusted = len(path[-1].columns) or n_absorbed(sample)
+    z, labels = z_name(sample), group_labels(sample)
     note = ", scaled to ±1" if rescale else ", adjusted" if adjusted else ""
     legend = {"curve": "level of a subset", "lines": "its line", "points": "partial residual"}
     caption = [f"The rows are cut by {z} into {len(subsets):,} subsets, each with its own line."]
@@ -106,16 +97,51 @@ def curve_scene(
         caption.append("The curve is transformed back, so it shows a typical value, not a mean.")
     if rescale:
         caption.append("Each frame is stretched so that its levels run from −1 to 1.")
-    if alpha is not None and reaches is not None:
+    if alpha is not None and with_intervals:
         legend["intervals"] = f"{100 * (1 - alpha):.6g}% interval"
         caption.append(f"Each {legend['intervals']} is for one level, not for the whole curve.")
     scene = Scene(frame, z, shown.label + note, title, sample.nobs, legend=legend, caption=caption)
-    if not labels:
-        return replace(scene, extreme=extreme)
-    name = factor_name(sample, "groups")
-    return replace(
-        scene, extreme=extreme, groups=list(map(str, labels)), groups_title=name, membership=members
+    widths = np.ones(known.sum()) if reaches is None else reaches(1.0)[known]
+    scene = _framed(replace(scene, extreme=extreme), widths <= _VAGUE * np.median(widths))
+    return _in_groups(sample, replace(scene, membership=members)) if labels else scene
+
+
+def _in_groups(sample: Sample, scene: Scene) -> Scene:
+    labels = list(map(str, group_labels(sample)))
+    return replace(scene, groups=labels, groups_title=factor_name(sample, "groups"))
+
+
+def _framed(scene: Scene, firm: Array) -> Scene:
+    """Fit the picture to the `firm` levels and most of the points, and say what that leaves out.
+
+    Of a vague level it holds only the nearer end of its interval.
+    """
+    frames, held, off = [scene.frame(value) for value in (0.0, 0.5, 1.0)], [], 0
+    for frame in frames:
+        own = frame.intervals if len(frame.intervals) else frame.curve[:, None]
+        held += [frame.curve[firm], own[firm].reshape(-1, 2)]
+        if len(frame.intervals):
+            middle, ends = np.median(frame.curve[firm, 1]), np.sort(own[~firm, :, 1], axis=1)
+            held.append(marks_at(frame.curve[~firm, 0], np.clip(middle, *ends.T)))
+        if len(frame.points):
+            gaps = abs(frame.points[:, 1] - np.nanmedian(frame.points[:, 1]))
+            held.append(frame.points[gaps <= _VAGUE * np.nanquantile(gaps, 0.9)])
+    every = np.vstack([frames[-1].curve, frames[-1].points, frames[-1].lines.reshape(-1, 2)])
+    held.append(marks_at(every[:, 0], np.median(frames[-1].curve[firm, 1])))
+    scene = replace(
+        scene, unbounded=["curve", "intervals", "points", "lines"], holds=np.vstack(held)
     )
+    if off := _n_outside(scene, frames[-1]):
+        words = f"{plural(off, 'far point')} not drawn"
+        return replace(scene, note=words, caption=[*scene.caption, f"To show the curve, {words}."])
+    return scene
+
+
+def _n_outside(scene: Scene, frame: Frame) -> int:
+    """Count the levels and points that lie above or below the picture."""
+    marks, (lows, highs) = np.vstack([frame.curve, frame.points]), scene.limits([frame]).T
+    outside = (marks < lows) | (marks > highs)
+    return int((outside[:, 1] & ~outside[:, 0]).sum())
 
 
 def unjoined(scene: Scene) -> Frame:
@@ -125,55 +151,77 @@ def unjoined(scene: Scene) -> Frame:
     return Frame(curve=np.insert(frame.curve, starts, np.nan, axis=0))
 
 
-def _reaches(estimates: NestedFits, alpha: float) -> Callable[[float], Array] | None:
+def _reaches(fits: NestedFits, alpha: float) -> Callable[[float], Array] | None:
     """Return how far the levels' intervals reach at a λ; None if the rows that say so are gone."""
-    ends = estimates.start, estimates.end
-    first, last = (float(estimates.critical_value(estimates.df(end.fit), alpha)) for end in ends)
+    check_alpha(alpha)
+    first, last = (float(critical(end.lines.df, alpha)) for end in (fits.ends[0], fits.end))
     try:
-        estimates.level_errors(first, last, True)
+        fits.level_errors(first, last, True)
     except NotAvailable:
         return None
-    return lambda value: estimates.level_errors(first * (1 - value), last * value, True)
+    return lambda value: fits.level_errors(first * (1 - value), last * value, True)
+
+
+def bare_scene(sample: Sample, label: str, by_group: bool) -> Scene:
+    """Stage nothing but a line at 0, for a slope or a difference to stand on."""
+    scene = Scene(lambda _: Frame(), z_name(sample), label, nobs=sample.nobs, zero_line=True)
+    scene = replace(scene, holds=np.array([[np.nan, 0.0]]))
+    return _in_groups(sample, scene) if by_group else scene
 
 
 def with_band(
-    scene: Scene, smooth: SmoothEstimate, shown: Scale, alpha: float | None, tails: bool
+    scene: Scene, traces: Sequence[Trace], shown: Scale, alpha: float | None, tails: bool
 ) -> Scene:
-    """Put the smooth curve under a still picture of the levels, and with `alpha` its band."""
-    z, owners, band = bands.bands(smooth, alpha or 0.05)
-    frame, note = scene.frame(1.0), ""
-    firm = np.concatenate(
-        [_firm(own, z[owners == at], band[owners == at]) for at, own in enumerate(smooth.by_group)]
-    )
+    """Put smooth curves under a still picture, and with `alpha` their bands."""
+    grids = [trace.grid() for trace in traces]
+    bands = [trace.band(z, alpha or 0.05) for trace, z in zip(traces, grids, strict=True)]
+    firm = np.concatenate([_firm(*own) for own in zip(traces, grids, bands, strict=True)])
+    z, owners = np.concatenate(grids), np.arange(len(grids)).repeat(list(map(len, grids)))
+    band, frame, notes = np.vstack(bands), scene.frame(1.0), []
+    holds = scene.holds
     if not tails and not firm.all():
-        note = f"uncertain tails not drawn: {scene.xlabel} runs from {z.min():.4g} to {z.max():.4g}"
+        notes.append(
+            f"uncertain tails not drawn: {scene.xlabel} runs from {z.min():.4g} to {z.max():.4g}"
+        )
         z, owners, band, firm = z[firm], owners[firm], band[firm], firm[firm]
+        holds = holds[~((holds[:, 0] < z.min()) | (holds[:, 0] > z.max()))]
     band = shown.band(band)[:, : 1 if alpha is None else 3]
-    frame, layers = replace(frame, smooth=_marks(z, band[:, 0])), {"smooth": "smooth estimate"}
-    if alpha is not None:
-        frame = replace(frame, band=_marks(z[:, None], band[:, 1:]))
-        layers["band"] = f"{100 * (1 - alpha):.6g}% band"
+    frame, layers = replace(frame, smooth=marks_at(z, band[:, 0])), {"smooth": "smooth estimate"}
     # The picture holds the band where it is usual, and elsewhere only a little more of it.
-    widths = np.ptp(band, axis=1)
-    held = [band[firm & (widths <= 3 * np.median(widths))], band[firm, 0], frame.curve[:, 1]]
-    heights = np.concatenate([part.ravel() for part in held])
+    finite = np.where(np.isfinite(band), band, band[:, :1])
+    widths = np.ptp(finite, axis=1)
+    usual = firm & (widths <= _VAGUE * np.nanmedian(widths))
+    heights = np.concatenate([finite[usual].ravel(), finite[firm, 0], holds[:, 1]])
     low, high = np.nanmin(heights), np.nanmax(heights)
     reach = _BAND_REACH * (high - low)
-    view = np.clip([band.min(), band.max()], [low - reach, high], [low, high + reach])
-    return replace(
+    view = np.clip([np.nanmin(band), np.nanmax(band)], [low - reach, high], [low, high + reach])
+    if alpha is not None:
+        frame = replace(
+            frame,
+            band=marks_at(
+                z[:, None], np.nan_to_num(band[:, 1:], nan=np.nan, posinf=high + 8 * reach)
+            ),
+        )
+        layers["band"] = f"{100 * (1 - alpha):.6g}% band"
+    scene = replace(
         scene,
         frame=lambda _: frame,
         legend={**scene.legend, **layers},
         membership={**scene.membership, **dict.fromkeys(layers, owners)},
-        unbounded=["band", "smooth", "intervals"],
-        holds=_marks(np.array([z.min(), z.max()]), view),
-        note=note,
+        unbounded=list(vars(frame)),
+        holds=marks_at(np.array([z.min(), z.max()]), view),
     )
+    if off := _n_outside(scene, frame):
+        notes.append(f"{plural(off, 'far point')} not drawn")
+    return replace(scene, note="\n".join(notes))
 
 
-def _firm(smooth: SmoothEstimate, z: Array, band: Array) -> Array:
+def _firm(trace: Trace, z: Array, band: Array) -> Array:
     """Mark the stretch of one curve's grid that is left when its vague tails are cut off."""
-    widths, (middle,) = band[:, 2] - band[:, 1], smooth.middles
+    if not len(z):
+        return np.zeros(0, bool)
+    middle = np.mean([trace.spline.groups[at].quantiles[[1, 3]] for at in trace.signs], axis=0)
+    widths = band[:, 2] - band[:, 1]
     firm = widths <= _VAGUE * np.median(np.interp(np.linspace(*middle), z, widths))
     firm |= widths <= np.ptp(band[firm, 0]) / 2
     # A tail starts at the first vague point on the way out from the middle half of the rows.
@@ -181,65 +229,5 @@ def _firm(smooth: SmoothEstimate, z: Array, band: Array) -> Array:
     return np.asarray((z > low) & (z < z[~firm & (z > middle[1])].min(initial=np.inf)))
 
 
-def _straight_residuals(sample: LocalSample, straight: LocalFit) -> Array:
-    """Return z, its residual on the linear terms, and the residual of the fit linear in z."""
-    line, length = straight.lines, np.sqrt(straight.lines.spreads[0])
-    center, columns = line.centers[0], straight.columns
-    # With the direction of z as one more row, these rows have the cross-products of the terms.
-    terms = np.vstack([length * line.slopes, line.root])[:, columns]
-    z_on_terms = span(terms, line.noise[columns]).solve(length * np.eye(len(terms))[0])
-
-    def parts(block: Block) -> Array:
-        z, values = block.values[:, 0], block.values[:, 1:]
-        unexplained = z - center - (values - line.origin - line.mean)[:, columns] @ z_on_terms
-        residuals = values[:, -1] - straight.predict(block)
-        return np.column_stack([z, unexplained, residuals])
-
-    return local_rows(sample).stack(parts).T
-
-
-def classical_scenes(sample: Sample, fit: LocalFit) -> list[Scene]:
-    """Stage the residual, added-variable and partial-residual plots of the fit linear in z."""
-    rows, straight = sample.thin(MAX_POINTS, "Drawing the rows"), fit.straightened()
-    z, unexplained, residuals = _straight_residuals(rows, straight)
-    slope, center = straight.slopes[0], straight.lines.centers[0]
-    name, response = z_name(sample), sample.sides["response"].names[0]
-
-    def stage(x: Array, origin: float, rise: float, *words: str) -> Scene:
-        ends = np.array([x.min(), x.max()])
-        line = Frame(lines=_marks(ends, rise * (ends - origin))[None])
-        return _scatter(sample, x, residuals + rise * (x - origin), line, *words)
-
-    given = " | other terms"
-    return [
-        stage(z, center, 0, name, "residual", "Residual plot"),
-        stage(unexplained, 0, slope, name + given, response + given, "Added-variable plot"),
-        stage(z, center, slope, name, "partial residual", "Partial-residual plot"),
-    ]
-
-
-def ceres_scene(sample: Sample, smooth: SmoothEstimate, mean: float) -> Scene:
-    """Stage Cook's CERES plot, with each E(x | z) estimated by the spline.
-
-    It shows y − x'b, where b comes from regressing y on x and on those conditional means. As
-    x − E(x | z) is orthogonal to the spline, that b is the corrected coefficient.
-    """
-
-    def parts(block: Block) -> Array:
-        linear = (block.values[:, 1:-1][:, smooth.columns] - smooth.means) @ smooth.params
-        return np.column_stack([block.values[:, 0], block.values[:, -1] - mean - linear])
-
-    z, heights = local_rows(sample.thin(MAX_POINTS, "Drawing the rows")).stack(parts).T
-    grid = bands.grid(smooth)
-    curve = Frame(smooth=_marks(grid, smooth.calm(grid) - mean))
-    return _scatter(sample, z, heights, curve, z_name(sample), "CERES residual", "CERES plot")
-
-
-def _scatter(sample: Sample, x: Array, y: Array, under: Frame, *words: str) -> Scene:
-    chosen, extreme = choose_points(x, y)
-    frame = replace(under, points=_marks(x, y)[chosen])
-    return Scene(lambda _: frame, words[0], words[1], words[2], sample.nobs, extreme=extreme)
-
-
-def _marks(x: Array, y: Array) -> Array:
+def marks_at(x: Array, y: Array | float) -> Array:
     return np.stack(np.broadcast_arrays(x, y), axis=-1)

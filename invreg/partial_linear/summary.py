@@ -1,17 +1,22 @@
 """The tables and notes of a printed summary."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from invreg.core.subsets import Subsets
+from invreg.core.wording import plural
+from invreg.outcome import Outcome
 from invreg.partial_linear.estimates import NestedFits
-from invreg.partial_linear.hypotheses import can_curve, describe_df
-from invreg.partial_linear.lines.covariance import ROBUST
-from invreg.partial_linear.lines.selection import Choice
+from invreg.partial_linear.fitted import QUANTILES, Spline
+from invreg.partial_linear.hypotheses import FTest, describe_df, refer
+from invreg.partial_linear.spline.bands import Trace
 from invreg.partial_linear.terms import (
     column_names,
+    curved_terms,
     factor_name,
     group_labels,
     n_absorbed,
@@ -19,54 +24,79 @@ from invreg.partial_linear.terms import (
 )
 from invreg.sample.design import OFFSETS
 from invreg.sample.local import Sample
+from invreg.smooth.exponential import Exponential
+from invreg.smooth.families import Family, Gaussian
+from invreg.smooth.hazard import Hazard
 from invreg.summary import Panel, Summary, coefficient_panel, number, pvalue
 from invreg.tables.errors import listing
 
-_MOST_SUBSETS = 20
+_MOST_ROWS = 20
+"""Of the table of the curve."""
 
 
 def summarise(results: Any, alpha: float) -> Summary:
     """Lay out what a `PartialLinearAVResults` says of itself."""
-    model, estimates = results.model, results.estimates
-    sample, subsets = model.sample, estimates.end.fit.lines.subsets
-    if estimates.family is None:
-        fit = {
+    model, fits = results.model, results._fits
+    sample, estimator = model.sample, fits.end.reported
+    fit, notes = estimator.fit, _notes(sample, fits, alpha)
+    if isinstance(fit, Spline):
+        size, curve = ("Spline Coefficients", len(fit.heights)), _band_panel(sample, fit, alpha)
+    else:
+        size, curve = ("No. Subsets", len(fit.subsets)), _curve_panel(results.curve(), fit.subsets)
+    facts = [
+        *sample.facts(),
+        (size[0], f"{size[1]:,}"),
+        ("Df Model", f"{round(results.df_model, 1):,}"),
+        ("Df Residuals", f"{round(results.df_resid, 1):,}"),
+        ("Covariance Type", results.cov_type),
+        *_goodness(results, fit.family).items(),
+        ("AIC", f"{results.aic:.1f}"),
+        ("BIC", f"{results.bic:.1f}"),
+    ]
+    coefficients = {"coef": results.params}
+    if estimator.tested is not fit:
+        coefficients["corrected"] = results.params_corrected
+    names, curved = column_names(sample), curved_terms(sample)
+    plain = ~results.params.index.isin([names[at] for term in curved for at in term.columns])
+    figures = results.bse[plain], results.conf_int(alpha)[plain], alpha, results.pvalues[plain]
+    shown, letter = {key: own[plain] for key, own in coefficients.items()}, "zt"[estimator.use_t]
+    terms = coefficient_panel("Linear terms", results.params.index[plain], shown, *figures, letter)
+    panels = [panel for panel in (terms, curve, _tests_panel(results, notes)) if panel.rows]
+    notes += filter(None, [set_aside_note(sample, fits, [] if fits.added else model.added)])
+    notes += _weight_notes(sample, model._outcome, fits.cov_type)
+    heading = _heading(sample, fits, model.formula, model.added)
+    return Summary("Partially Linear Regression Results", heading, facts, panels, notes)
+
+
+def _goodness(results: Any, family: Family) -> dict[str, str]:
+    if isinstance(family, Hazard):
+        return {"Log Partial Likelihood": f"{results.llf:.2f}"}
+    if isinstance(family, Gaussian):
+        figures = {
             "R-squared": f"{results.rsquared:.3f}",
             "Adj. R-squared": f"{results.rsquared_adj:.3f}",
             "Residual Std. Dev.": number(results.scale**0.5),
         }
     else:
-        fit = {"Deviance": f"{results.deviance:.2f}", "Pearson chi2": f"{results.ssr:.2f}"}
-        fit["Scale"] = number(results.scale)
-    facts = [
-        *sample.facts(),
-        ("No. Subsets", f"{len(subsets):,}"),
-        ("Df Model", f"{results.df_model:,}"),
-        ("Df Residuals", f"{results.df_resid:,}"),
-        ("Covariance Type", results.cov_type),
-        *fit.items(),
-        ("Log-Likelihood", f"{results.llf:.2f}"),
-        ("AIC", f"{results.aic:.1f}"),
-        ("BIC", f"{results.bic:.1f}"),
-    ]
-    notes = _notes(sample, estimates, results.choice, [] if estimates.added else model.added)
-    coefficients = {"coef": results.params}
-    if results.cov_type == ROBUST:
-        coefficients["corrected"] = results.params_corrected
-    figures = results.bse, results.conf_int(alpha), alpha, results.pvalues
-    letter = "t" if estimates.use_t else "z"
-    panels = [
-        coefficient_panel("Linear terms", results.params.index, coefficients, *figures, letter),
-        _curve_panel(results.curve(), subsets),
-        _tests_panel(results, notes),
-    ]
-    heading = _heading(sample, estimates, model.formula, model.added)
-    panels = [panel for panel in panels if panel.rows]
-    return Summary("Partially Linear Regression Results", heading, facts, panels, notes)
+        figures = {"Deviance": f"{results.deviance:.2f}", "Pearson chi2": f"{results.ssr:.2f}"}
+        figures["Scale"] = number(results.scale)
+    return figures | {"Log-Likelihood": f"{results.llf:.2f}"}
+
+
+def _band_panel(sample: Sample, spline: Spline, alpha: float) -> Panel:
+    """The band at each group's quantiles, or with many groups at their medians."""
+    labels, rows, groups = [], [], group_labels(sample)
+    shown = slice(None) if len(QUANTILES) * len(groups) <= _MOST_ROWS else slice(2, 3)
+    for at, group in enumerate(spline.groups[:_MOST_ROWS]):
+        if not np.isnan(z := group.quantiles[shown]).any():
+            labels += [f"{groups[at]}: {q:.0%}" if groups else f"{q:.0%}" for q in QUANTILES[shown]]
+            rows += np.column_stack([z, Trace(spline, {at: 1}).band(z, alpha)]).tolist()
+    headers = ["Curve at a percentile", z_name(sample), "estimate", "lower", "upper"]
+    return Panel(headers, labels, [list(map(number, row)) for row in rows])
 
 
 def _curve_panel(curve: pd.DataFrame, subsets: Subsets) -> Panel:
-    count = min(len(curve), _MOST_SUBSETS)
+    count = min(len(curve), _MOST_ROWS)
     shown = [round(at * (len(curve) - 1) / max(count - 1, 1)) for at in range(count)]
     lows = set(subsets.lows[shown])
     digits = next((d for d in range(4, 16) if len({f"{z:.{d}g}" for z in lows}) == len(lows)), 16)
@@ -86,9 +116,20 @@ def _curve_panel(curve: pd.DataFrame, subsets: Subsets) -> Panel:
 
 def _tests_panel(results: Any, notes: list[str]) -> Panel:
     """Run the tests, and add to `notes` why any of them cannot be run."""
-    estimates, grouped = results.estimates, bool(results.estimates.end.equality)
-    tests = {"The added terms can be left out": results.added_test} if estimates.added else {}
-    if can_curve(estimates):
+    sample, fits = results.model.sample, results._fits
+    estimator, grouped = fits.end.reported, bool(group_labels(sample))
+
+    def of_curve(columns: range) -> FTest:
+        return refer("", estimator.test(columns))
+
+    tests: dict[str, Callable[[], FTest]] = {
+        f"{term.name} can be left out": partial(of_curve, term.columns)
+        for term in curved_terms(sample)
+        if np.isin(estimator.tested.columns, term.columns).any()
+    }
+    if fits.added and f"{' + '.join(fits.added)} can be left out" not in tests:
+        tests["The added terms can be left out"] = results.added_test
+    if estimator.can_curve:
         tests[f"{'Each' if grouped else 'The'} curve is a straight line"] = results.linearity_test
     if grouped:
         tests["The curves are the same"] = results.equality_test
@@ -105,21 +146,28 @@ def _tests_panel(results: Any, notes: list[str]) -> Panel:
 
 
 def _heading(
-    sample: Sample, estimates: NestedFits, formula: str | None, added: list[str]
+    sample: Sample, fits: NestedFits, formula: str | None, added: list[str]
 ) -> list[tuple[str, str]]:
     """The lines that say what was fitted."""
-    lines = [] if formula is None else [("Formula", formula)]
-    lines += [("Response", sample.sides["response"].names[0]), ("Curve in", z_name(sample))]
-    if family := estimates.family:
-        alpha = "" if family.alpha is None else f" (alpha = {family.alpha:g})"
-        lines.append(("Family", f"{family.name}{alpha}, with the {family.link} link"))
-    lines += [(side.title(), factor_name(sample, side)) for side in OFFSETS if side in sample.sides]
+    lines, family = [] if formula is None else [("Formula", formula)], fits.end.reported.fit.family
+    response = sample.sides["response"]
+    names = response.names if response.matrix else [term.name for term in response.terms]
+    lines += [("Response", " + ".join(names)), ("Curve in", z_name(sample))]
+    if isinstance(family, Exponential):
+        parameter = "power" if family.name == "Tweedie" else "alpha"
+        relation = "estimated as" if family.n_parameters else "="
+        shape = f" ({parameter} {relation} {family.shape:.4g})" if family.shape else ""
+        lines.append(("Family", f"{family.name}{shape}, with the {family.link_name} link"))
+    elif not isinstance(family, Gaussian):
+        cox = "proportional hazards; coefficients and curve are log hazard ratios"
+        lines.append(("Family", cox if isinstance(family, Hazard) else family.name))
+    lines += [(side.title(), sample.sides[side].text) for side in OFFSETS if side in sample.sides]
     for side, label, count in (
         ("groups", "By", len(group_labels(sample))),
         ("absorb", "Absorbed", n_absorbed(sample)),
     ):
         lines += [(label, f"{factor_name(sample, side)} ({count:,} levels)")] if count else []
-    return lines + [("Added" if estimates.added else "Left out", " + ".join(added))] * bool(added)
+    return lines + [("Added" if fits.added else "Left out", " + ".join(added))] * bool(added)
 
 
 def joined_note(n_joined: int) -> str:
@@ -130,54 +178,55 @@ def joined_note(n_joined: int) -> str:
     )
 
 
-def _robust_notes(sample: Sample, estimates: NestedFits) -> list[str]:
-    fit, smooth, z = estimates.end.fit, estimates.end.smooth(), z_name(sample)
-    notes = [
-        f"'coef' is from the local lines. 'corrected' is from a spline in {z} with "
-        f"{len(smooth.heights):,} coefficients, which leaves less of the curve for the linear "
-        "terms to take up. The standard errors, intervals and tests belong to it."
-    ] * bool(fit.rank)
+def _notes(sample: Sample, fits: NestedFits, alpha: float) -> list[str]:
+    estimator, lines, z, notes = fits.end.reported, fits.end.lines.fit, z_name(sample), []
     names = column_names(sample)
-    if lost := [names[column] for column in fit.columns if column not in smooth.columns]:
+    if estimator.tested is not estimator.fit and len(lines.columns):
+        notes.append("'coef' is the lines'. The inference belongs to the spline's 'corrected'.")
+    if lost := [names[at] for at in lines.columns if at not in estimator.tested.columns]:
         notes.append(
             f"{listing(lost, 20)} cannot be told from a smooth curve in {z}, so there is no "
-            "corrected coefficient, and the band includes the effect."
+            "coefficient, and the band includes the effect."
         )
+    if isinstance(estimator.fit, Spline):
+        adjusted = " It has the linear terms at their means." * bool(len(lines.columns))
+        band = f"The {100 * (1 - alpha):.6g}% band covers the whole curve at once.{adjusted}"
+        subsets = plural(len(lines.subsets), "subset")
+        return [*notes, band, f"lines.summary() has the paper's local lines, in {subsets}."]
+    if len(lines.columns):
+        notes.append("Levels are for linear terms of zero; plot() puts those at their means.")
+    if fits.choice.n_tried > 1:
+        allowance = " The p-value for a straight line is multiplied by that number to allow for it."
+        notes.append(
+            f"This partition was chosen from {fits.choice.n_tried} tried."
+            + allowance * (estimator.n_tests > 1)
+        )
+    if fits.choice.n_joined:
+        notes.append(joined_note(fits.choice.n_joined))
+    if (count := len(lines.subsets)) > _MOST_ROWS:
+        notes.append(f"Shown: {_MOST_ROWS} of {count:,} subsets, evenly spaced; see curve().")
+    if not lines.subsets.sloped.all():
+        notes.append("A subset whose values are all equal has a level and no slope.")
     return notes
 
 
-def _notes(sample: Sample, estimates: NestedFits, choice: Choice, absent: list[str]) -> list[str]:
-    subsets, robust = estimates.end.fit.lines.subsets, estimates.cov_type == ROBUST
-    notes = _robust_notes(sample, estimates) if robust else []
-    if estimates.end.fit.rank:
-        notes.append("Levels are for linear terms of zero; plot() puts those at their means.")
-    if choice.n_tried > 1:
-        allowance = " The p-value for a straight line is multiplied by that number to allow for it."
-        notes.append(
-            f"This partition was chosen from {choice.n_tried} tried."
-            + allowance * (not estimates.tests_spline)
-        )
-    if choice.n_joined:
-        notes.append(joined_note(choice.n_joined))
-    if sample.weighted and estimates.cov_type == "nonrobust":
+def _weight_notes(sample: Sample, outcome: Outcome, cov_type: str) -> list[str]:
+    notes, absolute = [], outcome.of_trials
+    if outcome.of_trials and (sample.weighted or sample.mean_weight != 1):
+        unit = "trials of each share" if outcome.family.name == "Binomial" else "exposures"
+        notes.append(f"The weights are read as the {unit}.")
+    elif cov_type == "nonrobust" and (sample.weighted or outcome.size != 1):
+        absolute = bool(outcome.family.nominal_dispersion)
         notes.append(
             "The standard errors and tests take a row's variance as inversely proportional to "
             "its weight. For sampling weights, use fit(cov_type='robust')."
         )
-    if len(subsets) > _MOST_SUBSETS:
-        notes.append(
-            f"Shown: {_MOST_SUBSETS} of {len(subsets):,} subsets, evenly spaced; see curve()."
-        )
-    if not subsets.sloped.all():
-        notes.append("A subset whose values are all equal has a level and no slope.")
-    if aside := set_aside_note(sample, estimates, absent):
-        notes.append(aside)
-    return notes + sample.notes()
+    return notes + sample.notes(relative_weights=not absolute)
 
 
-def set_aside_note(sample: Sample, estimates: NestedFits, absent: Sequence[str]) -> str:
+def set_aside_note(sample: Sample, fits: NestedFits, absent: Sequence[str]) -> str:
     """Say which columns add nothing to the fit and why, leaving out the terms in `absent`."""
-    names = [n for term, found in estimates.set_aside.items() if term not in absent for n in found]
+    names = [n for term, found in fits.set_aside.items() if term not in absent for n in found]
     z, notes = z_name(sample), []
     if z in names:
         names.remove(z)

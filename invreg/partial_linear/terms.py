@@ -1,54 +1,78 @@
 """The roles of a model's terms, and the rows that they make.
 
-Rows hold z, the linear terms (the added ones last), the response, and with a family the offset.
-Their strata are the groups that have their own curves, and their slices the absorbed levels.
+Rows hold z and the linear terms, the added ones last, before what `Outcome` puts after them. Their
+strata are the groups that have their own curves, and their slices the absorbed levels.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from invreg.ares.added import NOTHING_LEFT, added_text, is_text
 from invreg.core.arrays import Array
-from invreg.core.columns import Columns
-from invreg.core.rows import Block, LocalRows
+from invreg.core.columns import Columns, Piece
+from invreg.core.rows import LocalRows
 from invreg.formula.design import Term
 from invreg.formula.expression import Expression
+from invreg.formula.factor import Factor
 from invreg.formula.syntax import written_function, written_terms
-from invreg.partial_linear.regression.families import Family
-from invreg.partial_linear.regression.local_lines import LocalFit
+from invreg.outcome import Outcome
 from invreg.sample.aligning import on_sample
 from invreg.sample.design import COMPACT
 from invreg.sample.local import LocalSample, Sample
 from invreg.sample.reading import with_arrays
+from invreg.smooth.families import Gaussian
 from invreg.tables.errors import FormulaError, listing
 
 LINEAR_SIDES = ("linear", "added", "later")
 """From the formula, from ``added=``, and named only when a path is asked for."""
 STRATA = ("groups", "absorb")
 """From ``by=`` and ``absorb=``."""
-MOST_GROUPS = 50
+_MOST_GROUPS = 50
 
 
 def linear_sides(sample: Sample) -> list[str]:
     return [side for side in LINEAR_SIDES if side in sample.sides]
 
 
-def column_names(sample: Sample) -> list[str]:
-    return [name for side in linear_sides(sample) for name in sample.sides[side].names]
+def bends_of(side: str) -> str:
+    """Name the side that has a natural spline for each ``s()`` of a linear side."""
+    return f"{side} bends"
+
+
+def _bends(sample: Sample, side: str) -> dict[str, Factor]:
+    found = sample.sides[bends_of(side)].factors if bends_of(side) in sample.sides else ()
+    return {factor.expression.name: factor for factor in found}
 
 
 def linear_terms(sample: Sample) -> list[Term]:
-    """Return the terms of all the linear sides, with their columns numbered throughout."""
+    """Return the terms of all the linear sides, with their columns numbered throughout.
+
+    Those of ``s(w)`` are w, and then the spline's functions that vanish at both ends.
+    """
     terms, start = [], 0
-    for side in (sample.sides[name] for name in linear_sides(sample)):
-        for term in side.terms:
-            columns = range(start + term.columns.start, start + term.columns.stop)
-            terms.append(replace(term, columns=columns))
-        start += len(side.names)
+    for side in linear_sides(sample):
+        bends = _bends(sample, side)
+        for term in sample.sides[side].terms:
+            width = bends[term.name].width - 1 if term.name in bends else len(term.columns)
+            terms.append(replace(term, columns=range(start, start := start + width)))
     return terms
+
+
+def curved_terms(sample: Sample) -> list[Term]:
+    if not any(sample.sides[side].curves for side in linear_sides(sample)):
+        return []
+    return [term for term in linear_terms(sample) if term.curved]
+
+
+def column_names(sample: Sample) -> list[str]:
+    names = [name for side in linear_sides(sample) for name in sample.sides[side].names]
+    for term in curved_terms(sample):
+        at = term.columns.start
+        names[at : at + 1] = [f"{term.name}[{k}]" for k in range(len(term.columns))]
+    return names
 
 
 def group_labels(sample: Sample) -> tuple[Any, ...]:
@@ -85,12 +109,12 @@ def written_formula(sample: Sample, absent: Sequence[str] = ()) -> str:
 def without_terms(sample: Sample, names: Sequence[str]) -> Sample:
     """Code the linear terms afresh as one side, less those named."""
     kept = [term for term in linear_terms(sample) if term.name not in names]
-    return sample.rewrite({**dict.fromkeys(LINEAR_SIDES), "linear": kept}, "Changing the terms")
+    gone = dict.fromkeys([*LINEAR_SIDES, *map(bends_of, LINEAR_SIDES)])
+    return sample.rewrite({**gone, "linear": kept}, "Changing the terms")
 
 
 def join_added(sample: Sample, side: str) -> tuple[Sample, list[str]]:
     """Make the terms of `side` part of the model. Return the sample and their names in it."""
-    sample.refuse("PartialLinearAV")
     added = sample.sides[side].terms
     if not added:
         raise FormulaError(NOTHING_LEFT)
@@ -132,34 +156,37 @@ def linear_text(added: Any) -> str:
     if partition_terms(text := added_text(added)):
         raise FormulaError(
             "A model has one partition, so it cannot be among the added terms. To add a curve in "
-            "another variable, use a spline such as bs(v, df=5)."
+            "another variable, write s(v)."
         )
     return text
 
 
-def check_roles(sample: Sample, family: Family | None = None) -> None:
+def check_roles(sample: Sample, outcome: Outcome) -> None:
     """Refuse a side that is not the one column that it must be, or a response on both sides."""
-    sample.refuse("PartialLinearAV")
-    roles = {"response": "The response", COMPACT: "z"}
-    for side, role in ((side, role) for side, role in roles.items() if side in sample.sides):
+    is_binomial = outcome.family.name == "Binomial"
+    for side, role in {"response": "The response", COMPACT: "z"}.items():
         names, factors = sample.sides[side].names, sample.sides[side].factors
         levels = next((factor.levels for factor in factors if factor.levels), None)
-        binomial = family is not None and family.name == "Binomial"
-        two_classes = levels == (False, True) or (binomial and len(levels or ()) == 2)
+        two_classes = levels == (False, True) or (is_binomial and len(levels or ()) == 2)
         if levels is not None and not (two_classes and side == "response"):
             raise FormulaError(
                 f"{role} must be numeric, and '{factors[0].expression.name}' has the levels "
                 f"{listing(levels)}. Convert it to numbers."
             )
-        if len(names) != 1:
-            shares = "Give the share of successes, with the trials as weights=."
+        if len(names) != 1 and (side == COMPACT or isinstance(outcome.family, Gaussian)):
+            counts = ", or for successes and failures give family=sm.families.Binomial()"
             raise FormulaError(
-                f"{role} must be one column, and has {len(names)}: {listing(names)}. "
-                + (shares if binomial and side == "response" else "Fit one at a time.")
+                f"{role} must be one column, and has {len(names)}: {listing(names)}. Fit one at a "
+                f"time{counts * (side == 'response' and len(names) == 2)}."
             )
-    if "groups" in sample.sides and not 2 <= len(group_labels(sample)) <= MOST_GROUPS:
+    if "absorb" in sample.sides and not isinstance(outcome.family, Gaussian):
+        raise ValueError(
+            "absorb= cannot be combined with family= or Surv(). Enter the factor as a term, C(g), "
+            "if it has few levels."
+        )
+    if "groups" in sample.sides and not 2 <= len(group_labels(sample)) <= _MOST_GROUPS:
         raise FormulaError(
-            f"by= needs from 2 to {MOST_GROUPS} levels, and '{factor_name(sample, 'groups')}' has "
+            f"by= needs from 2 to {_MOST_GROUPS} levels, and '{factor_name(sample, 'groups')}' has "
             f"{len(group_labels(sample)):,} in the rows used. For one curve with a level for each "
             "of many groups, use absorb=."
         )
@@ -170,13 +197,8 @@ def check_roles(sample: Sample, family: Family | None = None) -> None:
         )
 
 
-def side_values(sample: LocalSample, side: str) -> Array:
-    """Return the one column of a side."""
-    return np.asarray(sample.values(side)[0].values, dtype=float)
-
-
 def z_values(sample: LocalSample) -> Array:
-    return side_values(sample, COMPACT)
+    return np.asarray(sample.values(COMPACT)[0].values, dtype=float)
 
 
 def strata(sample: LocalSample, side: str = "groups") -> Array | None:
@@ -184,63 +206,38 @@ def strata(sample: LocalSample, side: str = "groups") -> Array | None:
     return sample.values(side)[0].values if side in sample.sides else None
 
 
-def local_rows(
-    sample: LocalSample, with_offset: bool = False, sides: Sequence[str] = ()
+def predictor_columns(sample: LocalSample, sides: Sequence[str] | None = None) -> Columns:
+    """Return z and the linear columns: those of all the sides, or of the first few."""
+    parts = [sample.columns(COMPACT)]
+    for side in linear_sides(sample) if sides is None else sides:
+        own, bends = sample.columns(side), _bends(sample, side)
+        products, ends = list(own.products), np.cumsum(own.widths).tolist()
+        for term in (term for term in sample.sides[side].terms[::-1] if term.name in bends):
+            inner = Piece(sample.value(bends[term.name]).values[:, 1:-1])
+            products.insert(ends.index(term.columns.stop) + 1, (inner,))
+        parts.append(replace(own, products=tuple(products)))
+    return Columns.join(parts)
+
+
+def model_rows(
+    outcome: Outcome, sample: LocalSample, sides: Sequence[str] | None = None
 ) -> LocalRows:
-    """Lay out the model's columns, or those of some `sides`."""
-    columns = sample.columns(*(sides or [COMPACT, *linear_sides(sample), "response"]))
-    if with_offset:
-        columns = Columns.join([columns, Columns.of(sample.offsets())])
-    return sample.as_rows(columns, strata(sample), strata(sample, "absorb"))
+    """Lay out the rows that `Outcome.observe` reads."""
+    predictors = predictor_columns(sample, sides)
+    return outcome.rows(sample, predictors, strata(sample), strata(sample, "absorb"))
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """What a fit says of each row of a sample."""
+def events(outcome: Outcome, sample: LocalSample) -> Array:
+    """Return the response as one column: for a survival time, whether it ended in the event."""
+    return outcome.response(sample)[0].to_array()[:, outcome.width // 2]
 
-    z: Array
-    curve: Array
-    """The fit with the linear terms at their means, and no offset."""
-    linear: Array
-    """The whole linear predictor."""
-    gap: Array
-    """The response less `linear`. Kept apart, so that a large origin costs it no accuracy."""
 
-    @staticmethod
-    def of(sample: LocalSample, fit: LocalFit) -> "Fitted":
-        origin = fit.lines.origin[-1]
-
-        def parts(block: Block) -> Array:
-            values = block.values
-            curve = fit.curve(values[:, 0], block.strata)
-            linear = curve + fit.linear_part(values[:, 1:-2], block.slices) + values[:, -1]
-            return np.column_stack(
-                [curve + origin, linear + origin, values[:, -2] - origin - linear]
-            )
-
-        return Fitted(z_values(sample), *local_rows(sample, True).stack(parts).T)
-
-    @staticmethod
-    def blend(fits: Sequence["Fitted"], shares: Array) -> "Fitted":
-        parts = zip(*((fit.curve, fit.linear, fit.gap) for fit in fits), strict=True)
-        return Fitted(fits[0].z, *(shares @ np.array(part) for part in parts))
-
-    def take(self, rows: Array) -> "Fitted":
-        return Fitted(self.z[rows], self.curve[rows], self.linear[rows], self.gap[rows])
-
-    def means_and_residuals(self, family: Family | None) -> tuple[Array, Array]:
-        if family is None:
-            return self.linear, self.gap
-        means = family.mean(self.linear)
-        return means, self.gap + self.linear - means
-
-    def partial_residuals(self, family: Family | None, as_means: bool = False) -> Array:
-        """The curve plus the working residuals; `as_means`, carried to the response's scale."""
-        if family is None:
-            return np.asarray(self.curve + self.gap)
-        if as_means and family.name == "Binomial":  # Working residuals would run far past 0 and 1.
-            return np.asarray(family.mean(self.curve) + self.means_and_residuals(family)[1])
-        residuals = family.working(self.gap + self.linear, self.linear)[1]
-        if not as_means:
-            return np.asarray(self.curve + residuals)
-        return np.asarray(family.mean(self.curve) + family.slope(self.curve) * residuals)
+def plain_rows(outcome: Outcome, sample: LocalSample) -> LocalRows:
+    """Lay out z, the linear columns and one of the response, less the offset of least squares."""
+    response, weights = outcome.response(sample)
+    if outcome.has_offset and isinstance(outcome.family, Gaussian):
+        response = Columns.of(events(outcome, sample) - sample.offsets())
+    elif outcome.width > 1:  # Every time may be an event, but they are not all the same.
+        response = Columns.of(response.to_array()[:, 0])
+    rows = sample.as_rows(Columns.join([predictor_columns(sample), response]), strata(sample))
+    return replace(rows, weights=weights)

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from invreg.core.arrays import Array
 from invreg.core.saving import saved
 from invreg.core.subsets import Cuts, Subsets
-from invreg.smooth.design import Term, spread_out
+from invreg.smooth.design import Term
 
 
 @saved("curve spline")
@@ -30,6 +30,14 @@ class SplineSpace:
     @property
     def size(self) -> int:
         return len(self.edges) - 1 + self.degree
+
+    @property
+    def greville(self) -> Array:
+        """The B-splines' coefficients that give z itself, unless the degree is 0."""
+        order = max(self.degree, 1)
+        return np.convolve(np.pad(self.edges, order - 1, "edge"), np.ones(order) / order, "valid")[
+            : self.size
+        ]
 
     def polynomial(self, degree: int) -> "SplineSpace":
         """Return the polynomials over the same range, of no higher degree than this spline."""
@@ -77,7 +85,7 @@ class Pieces:
         """Return each value's piece and its 1, t, t², ... `beyond` the ends, follow the tangent."""
         codes = self.cuts.codes(z, groups).astype(np.intp)
         local = (z - self.centers.take(codes)) / self.halves.take(codes)
-        if not beyond:
+        if not beyond or abs(local).max(initial=0) <= 1 + 1e-12:
             return codes, self.local_powers(local)
         inside = local.clip(-1, 1)
         powers = self.local_powers(inside)
@@ -171,30 +179,53 @@ class Basis(Term):
         columns = np.broadcast_to(self.index[:, None, :], self.local.shape).ravel()
         return csr_array((self.local.ravel(), (rows, columns)), shape=(rows[-1] + 1, self.size))
 
-    def evaluate(self, codes: Array, powers: Array, coefficients: Array) -> Array:
-        """Return rows × columns, for the curves whose coefficients are functions × columns."""
-        design = spread_out(codes, powers, len(self.pieces))
-        return np.asarray(design @ self.expand(coefficients))
-
-    def quadratic_form(self, codes: Array, powers: Array, matrix: Array) -> Array:
-        """Return b(z)' `matrix` b(z) for each row."""
-        design = spread_out(codes, powers, len(self.pieces))
-        return np.asarray(np.einsum("ij,ij->i", design @ self.quadratic(matrix), powers))
-
     def at(self, z: Array, groups: Array | None = None) -> Array:
         """Return the functions at a few values. Beyond the data they follow their tangents."""
-        return self.evaluate(*self.pieces.powers(z, groups, beyond=True), np.eye(self.size))
+        return self._evaluate(*self.pieces.powers(z, groups, beyond=True))
+
+    def slopes(self, z: Array) -> Array:
+        """Return the derivatives of one group's functions."""
+        pieces, codes = self.pieces, self.pieces.cuts.codes(z, None).astype(np.intp)
+        halves = pieces.halves[codes]
+        powers = pieces.local_powers(((z - pieces.centers[codes]) / halves).clip(-1, 1))
+        lowered = np.roll(powers, 1, axis=1) * np.arange(pieces.degree + 1)
+        return self._evaluate(codes, lowered / halves[:, None])
+
+    def _evaluate(self, codes: Array, powers: Array) -> Array:
+        values = np.zeros((len(codes), self.size))
+        own = np.einsum("ij,ijk->ik", powers, self.local[codes])
+        np.add.at(values, (np.arange(len(codes))[:, None], self.index[codes]), own)
+        return values
+
+    def without(self, group: int) -> "Basis":
+        """Return the B-splines of the other groups. In this one's pieces they are all 0."""
+        local, index, own = self.local.copy(), self.index.copy(), self.pieces.by_group[group]
+        local[own], index[own], size = 0, 0, self.sizes[group]
+        index[own.stop :] -= size
+        return Basis(self.pieces, local, index, (), np.zeros(self.size - size))
+
+    def beside(self, other: "Basis") -> "Basis":
+        """Return these functions, and then others on the same pieces."""
+        local = np.concatenate([self.local, other.local], axis=2)
+        index = np.hstack([self.index, self.size + other.index])
+        constant = np.append(self.constant, 0 * other.constant)
+        return Basis(self.pieces, local, index, self.sizes, constant)
 
     @cached_property
     def roughness(self) -> Array:
-        """A penalty matrix on the coefficients' second differences, and a little on their first."""
+        """`differences` for each group's B-splines."""
         penalty, start = np.zeros((self.size, self.size)), 0
         for size in self.sizes:
-            first = np.diff(np.eye(size), axis=0)
-            second, own = np.diff(first, axis=0), slice(start, start + size)
-            penalty[own, own] = second.T @ second + first.T @ first / 10
-            start += size
+            own = slice(start, start := start + size)
+            penalty[own, own] = differences(size)
         return penalty
+
+
+def differences(size: int) -> Array:
+    """A penalty matrix on some coefficients' second differences, and a little on their first."""
+    first = np.diff(np.eye(size), axis=0)
+    second = np.diff(first, axis=0)
+    return np.asarray(second.T @ second + first.T @ first / 10)
 
 
 def _b_splines(spline: SplineSpace, first: Array, centers: Array, halves: Array) -> Array:

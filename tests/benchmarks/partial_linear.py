@@ -57,7 +57,7 @@ def pyfixest_fit(data, count):
         with warnings.catch_warnings(action="ignore"):
             return pyfixest.feols(f"y ~ i(g, zc) + {RIGHT} + w | g", data, vcov="iid")
 
-    np.testing.assert_allclose(run().coef()["w"], fit(data, count).params["w"], rtol=1e-6)
+    np.testing.assert_allclose(run().coef()["w"], fit(data, count).lines.params["w"], rtol=1e-6)
     return run
 
 

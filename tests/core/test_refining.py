@@ -13,7 +13,7 @@ from invreg.core.refining import Request, Sorted
 from invreg.core.rows import merge_pairwise
 from invreg.core.subsets import CutRule
 from invreg.core.tally import quantiles, wide_steps
-from invreg.partial_linear.regression.knots import Values
+from invreg.partial_linear.knots import Values
 
 
 def spread_over(parts, passes):

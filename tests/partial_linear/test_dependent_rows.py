@@ -12,7 +12,7 @@ import statsmodels.api as sm
 from invreg import PartialLinearAV
 from invreg.core.errors import NotAvailable
 from tests.partial_linear.test_options import DATA, assert_lines, by_design, glm, glm_twin
-from tests.partial_linear.twin import CUT, b_splines, close, dense, fit
+from tests.partial_linear.twin import CUT, b_splines, close, dense, fit, spline_of
 from tests.studies import curve as study
 
 COUNTED = DATA[:150].assign(k=np.resize([1, 3, 2, 0, 7], 150), firm=DATA.firm % 20)
@@ -108,7 +108,7 @@ def test_the_clusters_variance_is_estimated_without_bias_where_the_curve_takes_m
     for _ in range(25):
         z, _, y, options = study.dependent_sample(rng, "30 unequal clusters, z constant in each")
         res = PartialLinearAV(y, z=z, **options).fit()
-        found.append(res.estimates.end.smooth().intercept.variance)
+        found.append(spline_of(res).intercepts[0][0])
         assert len(res.curve()) <= 8
     close(np.mean(found), 1, 0.25)
 
@@ -166,9 +166,10 @@ def test_a_covariance_that_cannot_honour_them_refuses(option, cov_type):
         fit(f"y ~ x + {CUT}", DATA, cov_type, **{option: "firm"})
 
 
-def test_more_added_columns_than_clusters_cannot_be_tested():
+def test_the_lines_cannot_test_more_added_columns_than_clusters():
     res = fit(f"y ~ x + {CUT}", DATA, "robust", added="C(firm % 9)", cluster=DATA.index % 7)
-    assert "Not tested" in str(res.summary())
+    assert "Not tested" in str(res.lines.summary())
+    assert res.added_test().df_num < 7
     assert "7 clusters" in str(res.summary())
     with pytest.raises(ValueError, match="too few clusters: 'g' has 3"):
         fit(f"y ~ x + {CUT}", DATA, "robust", cluster="g")

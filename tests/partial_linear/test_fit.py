@@ -186,7 +186,7 @@ def test_arrays_equal_the_formula(partition):
 def test_arrays_with_no_linear_terms_and_text_labels():
     labels = np.where(DATA.z > 5, "2", "10")
     res = PartialLinearAV(DATA.y, z=DATA.z, partition=labels).fit()
-    close(res.predict(z=DATA.z), dense_fit(DATA, "", [5]).fittedvalues)
+    close(res.lines.predict(z=DATA.z), dense_fit(DATA, "", [5]).fittedvalues)
 
 
 @given(
@@ -228,15 +228,15 @@ def test_a_term_that_the_lines_nearly_span_is_fitted_as_well_as_by_qr():
 
 
 @pytest.mark.parametrize("method", ["quantile", "width"])
-def test_without_linear_terms_the_default_count_has_the_lowest_gcv(method):
+def test_the_default_partition_fits_about_as_well_as_the_best_count(method):
     res = fit(f"y ~ partition(z, method='{method}')", DATA, weights="case")
     fits = [
         fit(f"y ~ partition(z, {count}, method='{method}')", DATA, weights="case")
         for count in (3, 4, 5, 6, 8, 10, 12, 16, 20, 24)
     ]
-    best = min(fits, key=lambda other: other.nobs * other.ssr / other.df_resid**2)
-    close(res.curve(), best.curve())
-    close(res.linearity_test().pvalue, res.n_tried * best.linearity_test().pvalue, atol=0)
+    assert res.gcv < np.median([other.gcv for other in fits])
+    given = res.model.refit(partition=res.breaks, cov_type="nonrobust")
+    close(res.linearity_test().pvalue, res.n_tried * given.linearity_test().pvalue, atol=0)
 
 
 def test_the_default_count_follows_the_curve():
@@ -432,30 +432,23 @@ def test_no_row_of_a_small_subset_is_left_after_remove_data(tail, cov_type):
     small = pickle.loads(pickle.dumps(res))
     small.remove_data()
 
-    def shows_last_row(results):
-        """Whether the line through x passes through the last row."""
-        lines = results.estimates.end.fit.lines
-        run = data.z.iloc[-1] - lines.centers[-1]
-        on_line = lines.origin + lines.means[-1] + lines.slopes[-1] * run
-        return np.isclose(on_line[0], data.x.iloc[-1])
-
-    assert shows_last_row(res)
-    assert not shows_last_row(small)
-    for end in (small.estimates.start, small.estimates.end):
-        assert not np.ptp(end.fit.lines.means[:, :-1], axis=0).any()
+    # Each column's own line in the last subset passes through the last row.
+    lines = res._fits.moments
+    run = data.z.iloc[-1] - lines.centers[-1]
+    assert np.isclose((lines.origin + lines.means[-1] + lines.slopes[-1] * run)[0], data.x.iloc[-1])
+    assert small._fits.moments is None
     assert b"person" not in pickle.dumps(small)
     small = pickle.loads(pickle.dumps(small))
     hidden = np.nan if len(tail) == 1 else 1
     for ours, whole in ((small, res), (small.without_added, res.without_added)):
-        assert (
-            str(ours.summary()).split("Subsets  ")[0] == str(whole.summary()).split("Subsets  ")[0]
-        )
+        above = [str(each.summary()).split("Subsets  ")[0] for each in (ours, whole)]
+        assert above[0] == above[1]
         assert ours.linearity_test() == whole.linearity_test()
         for at_means in (False, True):
             curve = whole.curve(at_means)
             curve.loc[2, ["level", "level_se"]] *= hidden
             close(ours.curve(at_means), curve)
-        close(ours.predict(data), whole.fittedvalues * np.where(data.z > 11, hidden, 1))
+        close(ours.lines.predict(data), whole.lines.fittedvalues * np.where(data.z > 11, hidden, 1))
     close(small.ares_path().levels_se, res.ares_path().levels_se * [1, 1, hidden])
     assert "NaN" not in small.ares_path().to_html(rescale=True, lines=True)
     with pytest.raises(NotAvailable, match="removed"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from statsmodels.genmod.families import Binomial
 
-from invreg.partial_linear.regression import knots
+from invreg.partial_linear import knots
 from tests.partial_linear.twin import close, fit, marks, simulate
 from tests.partitions import thin_summaries  # noqa: F401
 

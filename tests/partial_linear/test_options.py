@@ -41,7 +41,8 @@ GLMS = {
     "negative binomial": ("count", families.NegativeBinomial(alpha=0.3), {"exposure": "time"}),
     "gamma": ("amount", families.Gamma(), {}),
     "gamma, log": ("amount", families.Gamma(links.Log()), {}),
-    "gaussian": ("y", families.Gaussian(), {"offset": "o"}),
+    "inverse gaussian": ("amount", families.InverseGaussian(), {}),
+    "tweedie": ("count", families.Tweedie(var_power=1.4), {"exposure": "time"}),
 }
 
 
@@ -76,9 +77,8 @@ def assert_lines(res, twin, labels=None, rtol=1e-6):
 @pytest.mark.parametrize("name", GLMS)
 def test_families_equal_statsmodels(name, cov_type):
     res, twin = glm(name, cov_type), glm_twin(name, dense(DATA, "x + g + w"), cov_type)
-    if name != "gaussian":  # whose likelihood statsmodels takes at another scale
-        assert_lines(res, twin)
-        assert_lines(res.without_added, glm_twin(name, dense(DATA, "x + g"), cov_type))
+    assert_lines(res, twin)
+    assert_lines(res.without_added, glm_twin(name, dense(DATA, "x + g"), cov_type))
     for figure in ("deviance", "pearson_chi2", "scale"):
         close(getattr(res, figure), getattr(twin, figure), 1e-6)
     close(res.pvalues, twin.pvalues[res.params.index], 1e-4)
@@ -86,16 +86,16 @@ def test_families_equal_statsmodels(name, cov_type):
     close(res.resid, twin.resid_response, atol=1e-6)
     close(res.predict(DATA), twin.fittedvalues, 1e-6)
     known = {key: DATA[column].to_numpy() for key, column in GLMS[name][2].items()}
-    with np.errstate(divide="ignore"):
+    with np.errstate(all="ignore"):
         theirs = twin.get_prediction(twin.model.exog, **known).summary_frame().to_numpy()
     ours = res.get_prediction(DATA).summary_frame().to_numpy()
     close(ours[:, :2], theirs[:, :2], 1e-5)
-    close(ours[:, 2:], np.sort(theirs[:, 2:], axis=1), 1e-5)
+    inside = np.isfinite(theirs).all(axis=1)  # An interval may leave an inverse link's range.
+    close(ours[inside, 2:], np.sort(theirs[inside, 2:], axis=1), 1e-5)
 
 
 def test_a_weighted_family_equals_statsmodels():
-    weights = DATA.case / DATA.case.mean()
-    twin = glm_twin("poisson", dense(DATA, "x + g + w", weights=weights), var_weights=weights)
+    twin = glm_twin("poisson", dense(DATA, "x + g + w", weights=DATA.case), var_weights=DATA.case)
     assert_lines(glm("poisson", "nonrobust", weights="case"), twin)
 
 
@@ -164,7 +164,7 @@ def test_a_subset_without_events_joins_its_neighbour(name, events):
     with pytest.warns(UserWarning, match="1 of the subsets asked for was joined"):
         res = glm(name, data=data)
     assert res.breaks.tolist() == BREAKS[:2]
-    assert "no events" in " ".join(str(res.summary()).split())
+    assert "no events" in " ".join(str(res.lines.summary()).split())
     band = res.band(scale="response")
     assert np.isfinite(res.band()).all(axis=None)
     assert band.loc[9:, "estimate"].max() < 0.02
@@ -193,12 +193,10 @@ def test_responses_that_a_family_cannot_fit(name, change, message):
     ("options", "message"),
     [
         ({"family": "poisson"}, "one of statsmodels' families"),
-        ({"family": families.Tweedie()}, "not Tweedie"),
         (
             {"family": families.Poisson(), "absorb": "firm"},
             "absorb= cannot be combined with family=",
         ),
-        ({"offset": "o"}, "offset= needs family="),
         ({"family": families.Gamma(), "exposure": "time"}, "log link"),
         ({"by": "firm"}, "from 2 to 50 levels"),
         ({"by": "gg"}, "not a column"),
@@ -318,7 +316,7 @@ def test_groups_with_an_absorbed_factor_equal_dummies(nested):
         )
     assert (abs(robust.params_corrected - low.params[:2]) < 0.1 * robust.bse).all()  # the prior
     assert ((low.bse[:2] < robust.bse) & (robust.bse < high.bse[:2])).all()
-    close(*(r.equality_test(parallel=True).statistic for r in (robust, robust_twin)), 0.05)
+    close(*(r.equality_test(parallel=True).statistic for r in (robust, robust_twin)), 1e-6)
     if not nested:
         close(res.curve(True), twin.curve(True), 1e-7)
         return
@@ -413,7 +411,7 @@ def test_dask_arrays_and_saved_results_give_the_same(name):
     small.remove_data()
     kept = expected[2].copy()
     if "absorb" in options:  # The effect of a level of one row goes with the data.
-        kept.loc[~DATA.firm.duplicated(keep=False), kept.columns != "mean_se"] = np.nan
+        kept.loc[~DATA.firm.duplicated(keep=False)] = np.nan
     for other in (saved, small):
         assert str(other.summary()) == str(res.summary())
         for ours, theirs in zip(figures(other), (*expected[:2], kept), strict=True):

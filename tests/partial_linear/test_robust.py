@@ -14,11 +14,18 @@ from scipy.interpolate import BSpline
 
 from invreg import PartialLinearAV
 from invreg.core.errors import NotAvailable
-from invreg.partial_linear.regression.knots import Values
-from invreg.partial_linear.spline.bands import tube_length, tube_tail
-from invreg.partial_linear.spline.variances import LocalVariance
+from invreg.partial_linear.knots import Values
 from invreg.smooth.pieces import Basis, Pieces, SplineSpace
-from tests.partial_linear.twin import CUT, b_splines, close, dense_fit, fit, marks, simulate
+from tests.partial_linear.twin import (
+    CUT,
+    b_splines,
+    close,
+    dense_fit,
+    fit,
+    marks,
+    simulate,
+    spline_of,
+)
 from tests.studies import curve as study
 
 DATA = simulate(300)
@@ -39,18 +46,19 @@ def test_the_basis_is_scipys_on_any_finer_pieces(degree):
         close(basis.at(z), BSpline.design_matrix(z, knots, degree).toarray(), atol=1e-12)
 
 
-def test_the_corrected_coefficients_are_least_squares_with_hc2_errors():
+def test_the_coefficients_are_least_squares_with_hc2_errors():
     res = robust(added="w + v")
     design = np.column_stack([DATA[["x", "w", "v"]], b_splines(res, DATA.z)])
     twin = sm.OLS(DATA.y.to_numpy(), design).fit(cov_type="HC2")
-    close(res.params_corrected, twin.params[:3], 1e-6)
+    close([res.params, res.params_corrected], [twin.params[:3]] * 2, 1e-6)
     close(res.cov_params(), twin.cov_params()[:3, :3], 1e-6)
-    close(res.params, dense_fit(DATA, "x + w + v").params[["x", "w", "v"]])
+    close(res.lines.params, dense_fit(DATA, "x + w + v").params[["x", "w", "v"]])
     close(res.tvalues, twin.tvalues[:3], 1e-6)
-    close(res.conf_int().mean(axis=1), res.params_corrected)
-    test = res.added_test()
-    wald = twin.wald_test(np.eye(len(twin.params))[1:3], scalar=True).statistic
-    close(test.statistic, wald / 2 * test.df_denom / (test.df_denom + 1), 1e-6)
+    close(res.conf_int().mean(axis=1), res.params)
+    # Rao and Scott's statistic is the classical one over its mean under the sandwich.
+    classical = np.linalg.inv(twin.normalized_cov_params[1:3, 1:3])
+    mean = np.vdot(classical, twin.cov_params()[1:3, 1:3])
+    close(res.added_test().statistic, twin.params[1:3] @ classical @ twin.params[1:3] / mean, 1e-6)
     band, means = res.band(at=DATA.z), DATA[["x", "w", "v"]].mean().to_numpy()
     close(
         (band["lower"] + band["upper"]) / 2,
@@ -58,7 +66,7 @@ def test_the_corrected_coefficients_are_least_squares_with_hc2_errors():
         1e-6,
     )
     assert f"{res.params['w']:.4f}  " in str(res.summary())
-    assert f"{res.params_corrected['w']:.4f}" in str(res.summary())
+    assert f"{res.lines.params['w']:.4f}" not in str(res.summary())
 
 
 def test_a_level_of_five_rows_has_four_degrees_of_freedom():
@@ -125,19 +133,20 @@ def test_heavy_tails_leave_a_variance_fewer_degrees_of_freedom():
     rng, found = np.random.default_rng(0), []
     z = np.sort(rng.uniform(size=4000))
     for errors in (rng.normal(size=4000), rng.exponential(size=4000) - 1):
-        variance = LocalVariance.of(z, errors**2, errors**4, np.ones(4000), np.arange(1, 4) / 4)
-        found.append(variance.df.max())
+        res = PartialLinearAV(errors, z=z, partition=3).fit()
+        found.append(spline_of(res).groups[0].variance.df.max())
     assert 2 < found[0] / found[1] < 6  # Kurtoses of 3 and 9 make it 4.
 
 
 def test_a_narrow_bump_gets_enough_knots_and_noise_gets_no_more():
-    sizes = [
-        len(
-            study.band_sample(rng, "uniform", "bump", 500, "even")[0].estimates.end.smooth().heights
-        )
-        for rng in map(np.random.default_rng, range(20))
-    ]
-    assert 14 < min(sizes) <= max(sizes) < 30  # 12 B-splines miss it by 1.7 standard errors.
+    bump, flat = (
+        [
+            len(spline_of(study.band_sample(rng, "uniform", curve, 500, "even")[0]).heights)
+            for rng in map(np.random.default_rng, range(20))
+        ]
+        for curve in ("bump", "flat")
+    )
+    assert max(flat) < 14 < min(bump) <= np.median(bump) < 30  # 12 miss the bump by 1.7 errors.
 
 
 def test_the_band_is_no_wider_than_binsregs():
@@ -148,10 +157,12 @@ def test_the_band_is_no_wider_than_binsregs():
 
 def test_the_tube_formula_is_near_the_simulated_maximum():
     res = robust()
-    smooth, size = res.estimates.end.smooth(), len(res.estimates.end.smooth().heights)
-    draws = np.random.default_rng(0).multivariate_normal(np.zeros(size), smooth.cov_heights, 8000)
-    curves = draws @ b_splines(res, res.band().index).T
-    cut = stats.norm.isf(tube_tail(tube_length(smooth), 0.05))
+    whole, functions = spline_of(res).covariance, b_splines(res, res.band().index)
+    covariance = whole.matrix[:-1, :-1]
+    draws = np.random.default_rng(0).multivariate_normal(0 * covariance[0], covariance, 8000)
+    curves = draws @ functions.T
+    whole.df[:] = np.inf
+    cut = (res.band().eval("upper - lower") / 2 / curves.std(axis=0)).mean()
     assert 0.04 < (abs(curves / curves.std(axis=0)).max(axis=1) > cut).mean() < 0.056
 
 
@@ -173,13 +184,15 @@ def test_the_bands_level_and_grid():
             res.band(**options)
 
 
-def test_the_band_leaves_out_a_stretch_with_no_rows():
-    data = DATA.assign(z=DATA.z.mask(DATA.index == 0, 99999))
+@pytest.mark.parametrize("far", [99999, 1e9])
+def test_the_band_leaves_out_a_stretch_with_no_rows(far):
+    data = DATA.assign(z=DATA.z.mask(DATA.index == 0, far))
     res = robust("y ~ x + partition(z)", data)
     band = res.band()
     assert band.index[-2] < 10
     without = robust(data=DATA[1:]).band(at=band.index[:-1])
     assert band["estimate"].iloc[:-1].between(without["lower"], without["upper"]).all()
+    assert max(res.linearity_test().pvalue, res.shape_test("convex").pvalue) < 1e-4
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 6])
@@ -201,11 +214,8 @@ def test_knots_are_limited_in_width():
 def test_the_local_variance_follows_a_fan_and_is_unsure_at_its_end():
     rng = np.random.default_rng(0)
     z = np.sort(rng.lognormal(size=2000))
-    squares = (z * rng.normal(size=2000)) ** 2
-    found = LocalVariance.of(
-        z, squares, squares**2, np.ones(2000), np.quantile(z, [0.25, 0.5, 0.75])
-    )
-    variances, df = found.at(np.array([1.0, 3, 10]))
+    res = PartialLinearAV(z * rng.normal(size=2000), z=z, partition=3).fit()
+    variances, df = spline_of(res).groups[0].variance.at(np.array([1.0, 3, 10]))
     close(variances, [1, 9, 100], 0.4)
     assert df[0] > 4 * df[2]
 
@@ -241,10 +251,10 @@ def test_blocks_change_nothing(monkeypatch):
     close(blocked.band(), expected[1])
 
 
-def test_a_term_that_is_a_smooth_function_of_z_has_no_corrected_coefficient():
+def test_a_term_that_is_a_smooth_function_of_z_has_no_coefficient():
     res = robust(added="I(z**2)")
-    assert np.isfinite(res.params).all()
-    assert res.pvalues.isna().tolist() == [False, True]
+    assert np.isfinite(res.lines.params).all()
+    assert res.pvalues.dropna().index.tolist() == ["x"]
     close(res.bse["x"], robust().bse["x"], 1e-6)
     assert "cannot be told from a smooth curve" in " ".join(str(res.summary()).split())
     with pytest.raises(NotAvailable, match="smooth function of z"):
@@ -264,7 +274,7 @@ def test_very_few_rows(n):
     res = robust("y ~ x + partition(z)", DATA[:n])
     assert np.isfinite(res.band()).all(axis=None)
     assert 0 < res.pvalues["x"] < 1
-    assert "corrected" in str(res.summary())
+    assert "Spline Coefficients" in str(res.summary())
 
 
 def test_the_chosen_partition_brings_the_two_coefficients_together():
@@ -272,7 +282,7 @@ def test_the_chosen_partition_brings_the_two_coefficients_together():
     for _ in range(5):
         z, noise, error = rng.normal(size=(3, 2000))
         res = PartialLinearAV(z**2 + error / 2, z**2 + noise / 4, z=z).fit()
-        assert (abs(res.params - res.params_corrected) < 0.5 * res.bse).all()
+        assert (abs(res.lines.params - res.params) < 0.5 * res.bse).all()
         assert res.curve()["nobs"].min() >= 5
 
 
@@ -335,7 +345,7 @@ def test_predictions_of_the_lines_equal_statsmodels(cov_type):
     close(ours.se_mean, twin.se_mean)
 
 
-def test_robust_predictions_hold_the_lines_mean_and_cover_new_rows():
+def test_robust_predictions_hold_the_mean_and_cover_new_rows():
     res, new = robust(added="w + g"), simulate(2000, 1)
     new.loc[0, "x"] = np.nan
     frame = res.get_prediction(new).summary_frame()

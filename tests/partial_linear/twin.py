@@ -61,8 +61,12 @@ def marks(ax, name):
     return np.array(getattr(artist, read)())
 
 
+def spline_of(results):
+    return results._fits.end.spline.fitted()
+
+
 def b_splines(results, z, group=0):
     """scipy's B-splines on the knots that a fit chose."""
-    spline = results.estimates.end.smooth().splines[group]
+    spline = spline_of(results).groups[group].space
     knots = np.pad(spline.edges, spline.degree, "edge")
     return BSpline.design_matrix(np.asarray(z, float), knots, spline.degree, True).toarray()

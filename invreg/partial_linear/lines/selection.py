@@ -1,31 +1,21 @@
 """The subsets of a fit: as they were asked for, or chosen for ``partition(z)``."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import starmap
 
 import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.saving import saved
 from invreg.core.subsets import CutRule, Subsets
-from invreg.core.tally import Ordered
-from invreg.partial_linear.estimates import column_order
-from invreg.partial_linear.lines.linearised import MOST_SUBSETS, Lines, UnidentifiedError
-from invreg.partial_linear.problem import Problem
-from invreg.partial_linear.regression.knots import Values
-from invreg.partial_linear.regression.local_lines import LocalFit, fit_lines
-from invreg.partial_linear.regression.scoring import LinearPredictor
+from invreg.partial_linear.fitted import Spline
+from invreg.partial_linear.knots import Values
+from invreg.partial_linear.lines.solved import MOST_SUBSETS
+from invreg.partial_linear.problem import FEWEST_ROWS, Problem
 from invreg.partial_linear.terms import group_labels, z_name
+from invreg.smooth.pieces import Basis
 
-COUNTS = (3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128, 192, 256)
-ROWS_PER_SUBSET = 5
-AGREEMENT = 0.25
-"""In standard errors: how near each coefficient should come to the corrected one."""
-_ALMOST = 1.25
-_UNEVEN = 3
-"""No subset of a partition by counts has under a third of its due."""
+_COUNTS = (3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
+"""More levels than the last could not be told apart in a picture."""
 
 
 @saved("partition choice")
@@ -38,134 +28,79 @@ class Choice:
     """Subsets that were asked for, and joined to a neighbour for want of events."""
 
 
-def cut_lines(
-    problem: Problem, cut: CutRule | Subsets, added: Sequence[str]
-) -> tuple[Lines, Choice]:
-    """Return the local lines, and how their subsets came about."""
-    if problem.family is not None:
-        _check_outcomes(problem)
-    if isinstance(cut, CutRule) and cut.is_open:
-        return _choose(problem, cut, added)
-    subsets = cut if isinstance(cut, Subsets) else problem.exactly(lambda: cut.cut(problem.pooled))
-    if group_labels(problem.sample):
-        subsets = _within_groups(problem, subsets.breaks, 0)
-    asked = len(subsets)
-    if problem.family is not None and problem.family.has_events and asked <= MOST_SUBSETS:
-        subsets = _within_groups(problem, subsets.breaks, 1)
-    return Lines(problem, problem.lines(subsets)), Choice(1, asked - len(subsets))
-
-
-def _within_groups(problem: Problem, breaks: Array, least: int) -> Subsets:
-    """Cut each group, and join subsets until each has `least` rows, and enough of each outcome."""
-
-    def cut(group: int, ordered: Ordered) -> Subsets:
-        subsets = Subsets.at(ordered, breaks)
-        return (
-            subsets.mended(ordered, partial(problem.is_faulty, group, least)) if least else subsets
-        )
-
-    return problem.exactly(lambda: Subsets.joined(list(starmap(cut, enumerate(problem.ordered)))))
-
-
-def _check_outcomes(problem: Problem) -> None:
-    assert problem.family is not None
-    name, labels = problem.sample.sides["response"].names[0], group_labels(problem.sample)
-    problem.family.check(problem.response, name)
+def check_outcomes(problem: Problem) -> None:
+    """Refuse a group whose curve would be infinite."""
+    name, labels = problem.sample.response.names[0], group_labels(problem.sample)
 
     def are_faulty() -> list[bool]:
         whole = (Subsets.at(ordered, np.empty(0)) for ordered in problem.ordered)
         return [problem.is_faulty(group, 1, subsets)[0] for group, subsets in enumerate(whole)]
 
-    for group, faulty in enumerate(problem.exactly(are_faulty)):
-        if faulty:
-            where = f"in the group '{labels[group]}'" if labels else "in the rows used"
-            raise ValueError(
-                f"The curve would be infinite: {where}, '{name}' has no events, or nothing else, "
-                f"or one cut in {z_name(problem.sample)} separates the two. Fit other rows."
-            )
-
-
-def _choose(problem: Problem, rule: CutRule, added: Sequence[str]) -> tuple[Lines, Choice]:
-    """Take the lowest GCV among the partitions whose coefficients agree with the corrected ones.
-
-    Counts are tried first. If the best of them disagrees, it is for what its wide outer lines miss,
-    and partitions that are narrow in the tails are tried too. None is coarser than that best.
-    """
-    early, late = column_order(problem.sample, added)
-    columns = early + late
-    if not problem.is_plain:
-        problem.lines(_within_groups(problem, np.empty(0), 0))  # for its checks
-    most = max(1, len(problem.pooled) // ROWS_PER_SUBSET // len(problem.ordered))
-    most = most if problem.is_plain else min(most, MOST_SUBSETS // len(problem.ordered))
-    most = int(min(most, max(problem.most_functions / 2, COUNTS[0])))
-    counts = [count for count in COUNTS if count <= most] or [most]
-    # Ties can leave a few rows over as a subset, though equal counts were meant.
-    share = (rule.method == "quantile") * min(map(len, problem.ordered)) / _UNEVEN
-    fits = _fits(
-        problem, lambda: [(rule.cut(problem.pooled, k).breaks, share / k) for k in counts], columns
-    )
-    best = min(fits, key=lambda fit: fit.gcv)
-    if best.rank and best.df_resid > 0:
-        smooth = problem.smooth(best.columns, best.columns[np.isin(best.columns, late)])
-        errors = np.sqrt(smooth.cov_params.diagonal()) + 1e-9 * abs(smooth.params) + 1e-300
-
-        def excess(fit: LocalFit) -> float:
-            gaps = abs(fit.coefficients[smooth.columns] - smooth.params) / errors
-            return max(float(gaps.max(initial=0)), AGREEMENT)
-
-        if excess(best) > AGREEMENT and rule.method == "quantile":
-            values = problem.exactly(lambda: Values.of(problem.pooled))
-            tried = [(values.breaks(count / 2, ROWS_PER_SUBSET), 0.0) for count in counts]
-            fits += _fits(problem, tried.copy, columns, most)
-        finer = [f for f in fits if f.lines.n_params >= best.lines.n_params and f.df_resid > 0]
-        # The nearest can be far finer than one that does almost as well.
-        enough = max(AGREEMENT, _ALMOST * min(map(excess, finer)))
-        best = min((fit for fit in finer if excess(fit) <= enough), key=lambda fit: fit.gcv)
-    if problem.is_plain:
-        return Lines(problem, best.lines), Choice(len(fits))
-    return _identified(problem, best, fits, problem.spline(columns).predictor), Choice(len(fits))
-
-
-def _fits(
-    problem: Problem,
-    tried: Callable[[], list[tuple[Array, float]]],
-    columns: list[int],
-    most: float = np.inf,
-) -> list[LocalFit]:
-    """Fit candidates, each given as its breaks and the fewest rows that a subset may have.
-
-    The rows are read once, cut at all the breaks together, and each candidate merges those subsets.
-    """
-
-    def cut() -> tuple[list[Subsets], Subsets]:
-        mended = (
-            _within_groups(problem, own, max(int(least), ROWS_PER_SUBSET)) for own, least in tried()
+    for group in np.flatnonzero(problem.exactly(are_faulty)) if problem.has_events else ():
+        where = f"in the group '{labels[group]}'" if labels else "in the rows used"
+        raise ValueError(
+            f"The curve would be infinite: {where}, '{name}' has no events, or nothing else, or "
+            f"one cut in {z_name(problem.sample)} separates the two. Fit other rows."
         )
-        unlike = list({subsets.counts.tobytes(): subsets for subsets in mended}.values())
-        breaks = np.unique(np.concatenate([subsets.breaks for subsets in unlike]))
-        return unlike, _within_groups(problem, breaks, 0)
 
-    candidates, every = problem.exactly(cut)
-    fine = (
-        problem.lines(every) if problem.is_plain else fit_lines(problem.linearised(columns), every)
+
+def given_subsets(problem: Problem, cut: CutRule | Subsets) -> tuple[Subsets, Choice]:
+    """Cut z as the user asked, less the cuts that would make a line infinite."""
+    subsets = cut if isinstance(cut, Subsets) else problem.exactly(lambda: cut.cut(problem.pooled))
+    if problem.n_groups > 1:
+        subsets = problem.cut(subsets.breaks)
+    asked = len(subsets)
+    if problem.has_events and asked <= MOST_SUBSETS:
+        subsets = problem.cut(subsets.breaks, 1)
+    return subsets, Choice(1, asked - len(subsets))
+
+
+def ranked_subsets(problem: Problem, rule: CutRule, spline: Spline, most: float) -> list[Subsets]:
+    """Return partitions of up to `most` subsets, in order of their lines' mean squared error.
+
+    That is the χ² by which the lines miss the spline, plus 1 for each level and slope. A linear
+    term that follows f therefore cannot hide what they miss, and no row is read. Beside equal
+    counts, partitions that are narrow in the tails are tried.
+    """
+    most = min(max(most, _COUNTS[0]), _COUNTS[-1], MOST_SUBSETS // problem.n_groups)
+    most = max(1, min(most, len(problem.pooled) // FEWEST_ROWS // problem.n_groups))
+    counts = [count for count in _COUNTS if count <= most] or [int(most)]
+    groups = problem.groups
+
+    def candidates() -> list[Subsets]:
+        tried = [rule.cut(problem.pooled, count).breaks for count in counts]
+        if rule.method == "quantile":
+            values = Values.of(problem.pooled) if problem.n_groups > 1 else groups[0].values
+            narrow = (values.breaks(count / 2, FEWEST_ROWS) for count in counts)
+            tried += [breaks for breaks in narrow if counts[0] <= len(breaks) + 1 <= most]
+        return [problem.cut(breaks, FEWEST_ROWS) for breaks in tried]
+
+    def criterion(subsets: Subsets) -> float:
+        return subsets.n_params + sum(map(_missed, subsets.cuts.breaks, points))
+
+    points = [_points(spline, at, group.values) for at, group in enumerate(groups)]
+    unlike = {own.counts.tobytes(): own for own in problem.exactly(candidates)}
+    return sorted(unlike.values(), key=criterion)
+
+
+def _points(spline: Spline, group: int, values: Values) -> Array:
+    """Return values of z, the curve's heights there, and the information that each stands for."""
+    own = spline.groups[group]
+    functions, (places, information) = Basis.of([own.space]).at(values.values), own.subsets
+    density = np.interp(
+        values.values, places, information / (values.masses @ functions).clip(1e-300)
     )
-    most *= len(problem.ordered)
-    return [
-        LocalFit.of(fine.merged(subsets), columns) for subsets in candidates if len(subsets) <= most
-    ]
+    heights = functions @ spline.heights[spline.positions[group]]
+    return np.array([values.values, heights, values.masses * density + 1e-300])
 
 
-def _identified(
-    problem: Problem, best: LocalFit, fits: list[LocalFit], near: LinearPredictor | None
-) -> Lines:
-    """Return the best lines, or coarser ones if an absorbed factor imitates one of them."""
-    coarser = [fit for fit in fits if len(fit.lines.subsets) < len(best.lines.subsets)]
-    lines = Lines(problem, problem.lines(best.lines.subsets), near)
-    try:
-        if problem.family is None:
-            _ = lines.least_squares
-    except UnidentifiedError:
-        if not coarser:
-            raise
-        return _identified(problem, min(coarser, key=lambda fit: fit.gcv), coarser, near)
-    return lines
+def _missed(breaks: Array, points: Array) -> float:
+    """The weighted sum of squares that a line in each subset leaves of some `_points`."""
+    codes, weights = breaks.searchsorted(points[0]), points[2]
+
+    def along(values: Array, unit: Array) -> Array:
+        sums, squares = (np.bincount(codes, weights * unit * each) for each in (values, unit))
+        return np.asarray(unit * (sums / np.where(squares > 0, squares, np.inf))[codes])
+
+    z, heights = (own - along(own, np.ones(len(own))) for own in points[:2])
+    return float(weights @ (heights - along(heights, z)) ** 2)

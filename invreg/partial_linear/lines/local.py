@@ -16,6 +16,9 @@ from invreg.core.rank import span
 from invreg.core.rows import Block, Rows
 from invreg.core.saving import saved
 from invreg.core.subsets import Subsets
+from invreg.partial_linear.fitted import Lines
+from invreg.smooth.families import Gaussian
+from invreg.smooth.likelihood import Likelihood
 
 
 @saved("local lines")
@@ -33,30 +36,19 @@ class LocalLines:
     spreads: Array
     """The sum of squares of z about that mean; zero for a subset with no slope."""
     means: Array
-    """Subsets × columns, relative to `origin`. NaN hides a response after `remove_data`."""
+    """Subsets × columns, relative to `origin`."""
     slopes: Array
     """Subsets × columns; zero for a subset with no slope."""
     root: Array
-    """A few rows with the cross-products of the residuals from the lines; none once blanked."""
+    """A few rows with the cross-products of the residuals from the lines."""
     noise: Array
     """The length of each column's rounding error."""
     log_weights: float
     """The sum of the logarithms of the rows' weights, for the likelihood."""
-    overall: Array | None = None
-    """The overall mean relative to `origin`, for a GLM, whose lines do not average to it."""
-    level_effects: Array | None = None
-    """Levels × columns: the effects of an absorbed factor, with a weighted mean of zero."""
-    n_effects: int = 0
-    """How many of those are free."""
 
     @cached_property
     def nobs(self) -> int:
         return int(self.subsets.counts.sum())
-
-    @property
-    def n_params(self) -> int:
-        """The number of levels, slopes and absorbed effects."""
-        return self.subsets.n_params + self.n_effects
 
     @property
     def centers(self) -> Array:
@@ -66,15 +58,8 @@ class LocalLines:
     @property
     def mean(self) -> Array:
         """The overall mean, relative to `origin`."""
-        if self.overall is not None:
-            return self.overall
         mean: Array = self.weights @ self.means / self.weights.sum()
         return mean
-
-    @property
-    def block_origin(self) -> Array:
-        """What a pass subtracts from its blocks: `origin`, and nothing from z."""
-        return np.append(0.0, self.origin)
 
     @cached_property
     def total_root(self) -> Array:
@@ -113,15 +98,10 @@ class LocalLines:
         values[:, 1:] -= self.slopes.take(codes, axis=0) * z[:, None] + self.means.take(codes, 0)
         return Block(values, block.weights)
 
-    def centred_as(self, other: "LocalLines", mean: Array) -> "LocalLines":
-        """Describe these lines by their heights at the centres of `other`, about another `mean`."""
-        means = self.means + (other.offsets - self.offsets)[:, None] * self.slopes
-        return replace(self, offsets=other.offsets, means=means, overall=mean - self.origin)
-
-    def merged(self, subsets: Subsets) -> "LocalLines":
-        """Return the lines of larger subsets, each a union of these, without reading the rows."""
-        codes = subsets.codes(self.subsets.anchors, self.subsets.groups)
-        total = partial(np.add.reduceat, indices=codes.searchsorted(np.arange(len(subsets))))
+    def straightened(self) -> "LocalLines":
+        """Return one line through all the rows of each group, without reading them."""
+        subsets, codes = self.subsets.whole(), self.subsets.groups
+        total = partial(np.add.reduceat, indices=self.subsets.cuts.starts[:-1])
         weights = total(self.weights)
         z = self.subsets.anchors - subsets.anchors[codes] + self.offsets
         offsets = total(self.weights * z) / weights
@@ -136,17 +116,8 @@ class LocalLines:
             np.sqrt(self.weights)[:, None] * (heights - z[:, None] * slopes[codes]),
             np.sqrt(self.spreads)[:, None] * (self.slopes - slopes[codes]),
         ]
-        root = shorten(np.concatenate([self.root, *lost]))
+        root = np.asarray(np.linalg.qr(np.concatenate([self.root, *lost]), mode="r"))
         return replace(lines, means=means, slopes=slopes, root=root)
-
-    def straightened(self) -> "LocalLines":
-        """Return one line through all the rows of each group."""
-        return self.merged(self.subsets.whole())
-
-
-def shorten(matrix: Array) -> Array:
-    """Return the triangle of a QR decomposition: a few rows with the same cross-products."""
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def fit_lines(rows: Rows, subsets: Subsets) -> LocalLines:
@@ -202,19 +173,6 @@ def _codes(block: Block, subsets: Subsets) -> Array:
     return subsets.codes(block.values[:, 0], block.strata).astype(np.intp)
 
 
-def regress_last(
-    root: Array, noise: Array, columns: Sequence[int] | Array
-) -> tuple[Array, Array, Array, float]:
-    """Fit the last column of `root` on some others. Return `LocalFit`'s four fields of the fit."""
-    columns, response = np.asarray(columns, dtype=int), root[:, -1]
-    spanned = span(root[:, columns], noise[columns])
-    whitener = np.zeros((len(noise), spanned.rank))
-    whitener[columns] = spanned.whitener
-    ssr = float((spanned.residuals(response) ** 2).sum())
-    return columns[spanned.kept], whitener, spanned.basis.T @ response, ssr
-
-
-@saved("local fit")
 @dataclass(frozen=True, eq=False)
 class LocalFit:
     """The response on the local lines and on some of the columns, taken in order."""
@@ -227,14 +185,16 @@ class LocalFit:
     effects: Array
     """The response's coordinate along each orthonormal column."""
     ssr: float
-    dispersion: float | None = None
-    """For a family that fixes it."""
 
     @staticmethod
     def of(lines: LocalLines, columns: Sequence[int] | Array) -> "LocalFit":
         """Fit the response, which is the last column of `lines`."""
-        fit = LocalFit(lines, *regress_last(lines.root, lines.noise, columns))
-        return replace(fit, ssr=fit.beyond_rounding(fit.ssr))
+        columns, response = np.asarray(columns, dtype=int), lines.root[:, -1]
+        spanned = span(lines.root[:, columns], lines.noise[columns])
+        whitener = np.zeros((len(lines.noise), spanned.rank))
+        whitener[columns] = spanned.whitener
+        fit = LocalFit(lines, columns[spanned.kept], whitener, spanned.basis.T @ response, 0.0)
+        return replace(fit, ssr=fit.beyond_rounding((spanned.residuals(response) ** 2).sum()))
 
     def beyond_rounding(self, squares: float) -> float:
         """Return a sum of squares of the response, or zero if it could be rounding error."""
@@ -252,41 +212,17 @@ class LocalFit:
         """Return the fit on the same columns with one line in place of the local ones."""
         return LocalFit.of(self.lines.straightened(), self.columns)
 
-    def with_curve(self, levels: Array, slopes: Array, coefficients: Array) -> "LocalFit":
-        """Return a fit that knows only these figures, with the `levels` at the terms' means."""
-        lines, every = self.lines, np.eye(len(coefficients))
-        means = np.tile(lines.mean, (len(levels), 1))
-        means[:, -1] = levels - lines.origin[-1]
-        slopes, root = np.outer(slopes, every[-1]), lines.root[:0]
-        lines = replace(lines, means=means, slopes=slopes, root=root, overall=lines.mean)
-        whitener, effects = every[:, self.columns], coefficients[self.columns]
-        return replace(self, lines=lines, whitener=whitener, effects=effects)
-
-    def blanked(self, lone: Array | None) -> "LocalFit":
-        """Keep the fitted lines alone: no line of any one column, and no level of a single row."""
-        levels = np.where(self.lines.subsets.counts == 1, np.nan, self.levels(at_means=True))
-        fit = self.with_curve(levels, self.slopes, self.coefficients)
-        if self.lines.level_effects is None:
-            return fit
-        effects = self.level_effects if lone is None else np.where(lone, np.nan, self.level_effects)
-        return replace(fit, lines=replace(fit.lines, level_effects=effects[:, None]))
-
     @property
     def rank(self) -> int:
         return len(self.columns)
 
     @property
     def df_resid(self) -> int:
-        return self.lines.nobs - self.lines.n_params - self.rank
+        return self.lines.nobs - self.lines.subsets.n_params - self.rank
 
     @property
     def scale(self) -> float:
-        return self.dispersion or self.ssr / self.df_resid
-
-    @property
-    def gcv(self) -> float:
-        """Generalised cross-validation: an estimate of the mean squared error of prediction."""
-        return self.lines.nobs * self.ssr / self.df_resid**2 if self.df_resid > 0 else np.inf
+        return self.ssr / self.df_resid
 
     @cached_property
     def coefficients(self) -> Array:
@@ -305,42 +241,19 @@ class LocalFit:
         gaps: Array = lines.means - lines.mean if at_means else lines.means + lines.origin
         return gaps
 
-    def levels(self, at_means: bool = False) -> Array:
-        """The height of each line at its centre, with the linear terms at zero or their means."""
-        base = self.lines.origin[-1] + self.lines.mean[-1] if at_means else 0.0
-        levels: Array = self.gaps(at_means) @ self.contrast + base
-        return levels
+    @property
+    def likelihood(self) -> Likelihood:
+        nobs = self.lines.nobs
+        log_variance = np.log(2 * np.pi * self.ssr / nobs) if self.ssr else -np.inf
+        llf = float(self.lines.log_weights - nobs * (log_variance + 1)) / 2
+        return Likelihood(self.ssr, self.ssr, self.scale, llf)
 
     @property
-    def slopes(self) -> Array:
-        """The slope of each line; zero where a subset has none."""
-        slopes: Array = self.lines.slopes @ self.contrast
-        return slopes
-
-    @cached_property
-    def level_effects(self) -> Array:
-        """The effect of each absorbed level on the response."""
-        effects = self.lines.level_effects
-        assert effects is not None, "a factor is absorbed"
-        return np.asarray(effects[:, 0] if effects.shape[1] == 1 else effects @ self.contrast)
-
-    def curve(self, z: Array, strata: Array | None) -> Array:
-        """The lines' heights with the linear terms at their means, less the response's origin."""
-        lines, codes = self.lines, self.lines.subsets.codes(z, strata)
-        levels = self.gaps(at_means=True) @ self.contrast + lines.mean[-1]
-        return np.asarray(levels[codes] + self.slopes[codes] * lines.local_z(z, codes))
-
-    def linear_part(self, values: Array, levels: Array | None) -> Array:
-        """What the linear terms and the absorbed factor add to `curve`.
-
-        `values` may lack unused columns at the end.
-        """
-        lines, given = self.lines, slice(values.shape[1])
-        part: Array = (values - lines.origin[given] - lines.mean[given]) @ self.coefficients[given]
-        return part if lines.level_effects is None else part + self.level_effects[levels]
-
-    def predict(self, block: Block) -> Array:
-        """Predict from a block of z, linear terms and one more column, which is not read."""
-        fitted = self.curve(block.values[:, 0], block.strata)
-        fitted += self.linear_part(block.values[:, 1:-1], block.slices)
-        return np.asarray(fitted + self.lines.origin[-1])
+    def fitted(self) -> Lines:
+        lines, kept = self.lines, self.columns
+        means, slopes = lines.origin + lines.mean, lines.slopes @ self.contrast
+        # The levels are at the means and centres as they are rounded, so far origins cost nothing.
+        levels = (lines.means - (means - lines.origin)) @ self.contrast + (means - lines.origin)[-1]
+        levels += slopes * lines.local_z(lines.centers, np.arange(len(levels)))
+        terms = Gaussian(), kept, means[kept], self.coefficients[kept], float(lines.origin[-1])
+        return Lines(*terms, None, self.df_resid, lines.subsets, lines.centers, levels, slopes)

@@ -1,6 +1,7 @@
 """Where a spline in z gets its knots: by counts where rows are dense, and by width in the tails."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -11,13 +12,22 @@ from invreg.smooth.pieces import SplineSpace
 
 _WIDTH_IN_QUARTILE_RANGES = 2.2
 """At resolution r, knots are at most this many interquartile ranges, over r, apart."""
-_FEWEST_VALUES = 1
-"""Distinct values between two knots that are set for the sake of width."""
 _MOST_TAIL_KNOTS = 3.0
 """Knots set for the sake of width, for each one set by count."""
 _GAP = 0.3
 """In interquartile ranges: the curve is not shown inside a stretch this wide that has no rows."""
 _CANDIDATES = 2000
+"""Values of z that may become knots, and so also the most coefficients of all the curves."""
+_LEAST, _FEWEST_PIECES = 0.45, 3.5
+"""The coarsest spline that is used has `_LEAST` n^(1/3) pieces by count, or else this many."""
+_STEP = 1.5
+"""Each rung has this many times the pieces of the one below, and a fifth of its bias."""
+SPARE = 2
+"""The spline is this many rungs above the one that fits best for its price. One rung above AIC's
+choice follows the noise, and its band covered a narrow bump in only 88% of samples."""
+_RUNGS = 6
+_MOST_FUNCTIONS = 240
+_ROWS_A_FUNCTION = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +66,14 @@ class Values:
         return Values(values, ranks, (starts + stops) / 2 / len(ordered), gaps, quartiles)
 
     @property
+    def masses(self) -> Array:
+        """About the share of the rows that each value stands for."""
+        return np.asarray(np.diff(np.r_[0, self.shares[1:] / 2 + self.shares[:-1] / 2, 1]))
+
+    def quantiles(self, shares: Array) -> Array:
+        return np.asarray(self.values[self.masses.cumsum()[:-1].searchsorted(shares)])
+
+    @property
     def n_distinct(self) -> int:
         return int(self.ranks[-1]) + 1
 
@@ -70,9 +88,7 @@ class Values:
             return SplineSpace(
                 np.concatenate([values[:1], values[2:-2], values[-1:]]), min(count - 1, 3)
             )
-        knots = values[
-            self._edges(resolution, _FEWEST_VALUES * limit_width).clip(2, len(values) - 3)
-        ]
+        knots = values[self._edges(resolution, int(limit_width)).clip(2, len(values) - 3)]
         return SplineSpace(np.concatenate([values[:1], np.unique(knots), values[-1:]]), 3)
 
     def breaks(self, resolution: float, fewest: int) -> Array:
@@ -97,3 +113,39 @@ class Values:
         pieces = max(1, round(position[-1]))
         targets = np.arange(1, pieces) / pieces * position[-1]
         return np.asarray(np.rint(np.interp(targets, position, np.arange(len(values)))), dtype=int)
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """The rows that share a curve."""
+
+    values: Values
+    size: float
+    """Their number, less their share of the other coefficients; fewer if events are rare."""
+    among: int = 1
+    """The number of curves."""
+
+    @property
+    def most_functions(self) -> float:
+        return max(min(self.size / _ROWS_A_FUNCTION, _MOST_FUNCTIONS, _CANDIDATES / self.among), 4)
+
+    def rung(self, number: int) -> SplineSpace:
+        """Rung 0 is the coarsest that is used."""
+        return self.values.spline(
+            max(_LEAST * self.size ** (1 / 3), _FEWEST_PIECES) * _STEP**number
+        )
+
+    def ladder(self) -> list[SplineSpace]:
+        """Return ever richer splines, of which the first `SPARE` serve only to judge the need."""
+        rungs = map(self.rung, range(-SPARE, _RUNGS))
+        fitting = list(takewhile(lambda spline: spline.size <= self.most_functions, rungs))
+        if not fitting or self.size < 7:
+            return [self.values.spline(1).polynomial(max(1, int(self.size) - 4))]
+        return fitting[:SPARE] + list({s.edges.tobytes(): s for s in fitting[SPARE:]}.values())
+
+    def fine_edges(self) -> Array:
+        """Return the ends of z, and between them as many knots as a spline may have."""
+        count = int(self.most_functions)
+        inner = self.values.quantiles(np.arange(1, count) / count)
+        inner = np.intersect1d(inner, self.values.values[2:-2])
+        return np.concatenate([self.values.values[:1], inner, self.values.values[-1:]])
