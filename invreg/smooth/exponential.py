@@ -178,13 +178,16 @@ class Exponential(Family):
 @dataclass(frozen=True)
 class _Observed(Exponential):
     def working(self, rows: Observations, eta: Array) -> tuple[Array, Array]:
-        """The observed information is the expected times 1 + (y - μ)(V′ / V + g″ / g′)."""
-        (scores, expected), family = super().working(rows, eta), self.statsmodels
-        eta = self._inside(eta)
-        mean = self.mean(eta)
-        bend = family.variance.deriv(mean) / family.variance(mean)
-        bend -= family.link.inverse_deriv2(eta) * family.link.deriv(mean) ** 2
-        return scores, expected * np.maximum(1 + (rows.response - mean) * bend, 1e-10)
+        (scores, expected), eta = super().working(rows, eta), self._inside(eta)
+        return scores, expected * observed_share(self.statsmodels, rows.response, eta)
+
+
+def observed_share(family: Any, response: Array, eta: Array) -> Array:
+    """Observed over expected information, 1 + (y - μ)(V′ / V + g″ / g′), kept above 0."""
+    mean = family.fitted(eta)
+    bend = family.variance.deriv(mean) / family.variance(mean)
+    bend -= family.link.inverse_deriv2(eta) * family.link.deriv(mean) ** 2
+    return np.asarray(np.maximum(1 + (response - mean) * bend, 1e-10))
 
 
 @saved("negative binomial")
@@ -196,38 +199,48 @@ class FreeNegativeBinomial(Exponential):
     def n_parameters(self) -> int:
         return 1
 
+    @property
+    def is_poisson(self) -> bool:
+        """Whether α is at the lower end of its range."""
+        return bool(np.isclose(np.log(self.shape or 1), _LOG_ALPHAS[0]))
+
+    def _size(self, mean: Array, alpha: Any) -> Any:
+        """The r in V = μ + μ² / r."""
+        return 1 / alpha
+
     def misfit(self, rows: Observations, eta: Array) -> Array:
         """-2 log likelihood, less that of a saturated Poisson fit, which has no α in it."""
-        y, mean, size = rows.response, self.mean(self._inside(eta)), 1 / (self.shape or 1)
+        y, mean = rows.response, self.mean(self._inside(eta))
+        size = self._size(mean, self.shape or 1)
         own = gammaln(y + size) - gammaln(size) - size * np.log1p(mean / size)
         own += xlogy(y, mean / (size + mean))
         return np.asarray(2 * (xlogy(y, y) - y - own) + self._outside(mean))
 
-    def profiled(self, rows: Source, eta: Eta) -> Self:
-        """Find the root of the score in log α, from its values at two points a pass."""
+    def profiled(self, rows: Source, eta: Eta, tolerance: float = 1e-2) -> Self:
+        """Find the root of the score in log α, from its values at two points a pass.
+
+        It stops after a step whose squared length, in standard errors, is below `tolerance`.
+        """
         at = np.log(self.shape or 1)
         for _ in range(25):
             here, beside = rows.reduce(
-                partial(self._scores, eta, np.exp(-np.array([at, at + 0.01])))
+                partial(self._scores, eta, np.exp(np.array([at, at + 0.01])))
             )
             information = max((here - beside) / 0.01, abs(here) / 2, 1e-8)
             step = np.clip(at + np.nan_to_num(here / information), *_LOG_ALPHAS) - at
             at += step
-            if step**2 * information < 1e-2:
+            if step**2 * information < tolerance:
                 break
         return replace(self, shape=float(np.exp(at)))
 
-    def _scores(self, eta: Eta, sizes: Array, rows: Observations) -> Array:
-        y, mean = rows.response, self.mean(self._inside(eta(rows)))
-        by_size = (
-            digamma(y + sizes)
-            - digamma(sizes)
-            - np.log1p(mean / sizes)
-            + (mean - y) / (sizes + mean)
-        )
-        weights = (
-            rows.case_weights
-            if rows.precisions is None
-            else rows.case_weights * rows.precisions[:, 0]
-        )
-        return np.asarray(-sizes * (weights @ by_size))
+    def _scores(self, eta: Eta, alphas: Array, rows: Observations) -> Array:
+        mean, weights = self.mean(self._inside(eta(rows))), rows.case_weights
+        if rows.precisions is not None:
+            weights = weights * rows.precisions[:, 0]
+        return np.asarray(-weights @ size_scores(rows.response, mean, self._size(mean, alphas)))
+
+
+def size_scores(y: Array, mean: Array, size: Array) -> Array:
+    """The derivative of a negative binomial's log-likelihood in the logarithm of its size."""
+    slope = digamma(y + size) - digamma(size) - np.log1p(mean / size) + (mean - y) / (size + mean)
+    return np.asarray(size * slope)
