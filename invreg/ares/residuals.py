@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from invreg.ares.added import spanned_error
-from invreg.ares.path import BasePath, blend, check_lambdas
+from invreg.ares.path import BasePath, check_lambdas
 from invreg.ares.statsmodels_fit import Regression, read_results
 from invreg.core.arrays import Array
 from invreg.core.errors import warn
@@ -17,7 +18,9 @@ from invreg.core.rank import span
 from invreg.graphics.scene import Frame, Scene
 from invreg.graphics.thinning import choose_points
 from invreg.sample.reading import caller_names, fresh_name
-from invreg.stats.glm import can_leave_range, fit_glm, fit_negative_binomial
+from invreg.smooth.borrowed import Maximum, NegativeBinomialP, maximum_likelihood, reaches_edge
+from invreg.smooth.families import Gaussian
+from invreg.smooth.observations import Observations
 
 # How far the user's fit may lie from ours, in standard errors. Iterations stop short of exactness.
 _EXACT_ERRORS, _ITERATED_ERRORS = 1e-3, 0.1
@@ -70,7 +73,7 @@ def ares_path(results: Any, added: Any, lambdas: Any = None) -> ResidualPath:
 
 def _orthogonalise(regression: Regression, late: list[int]) -> tuple[Array, Array, Array]:
     """Return the independent columns, `late` ones last, an orthonormal basis, and the map to it."""
-    design, weights = regression.design, regression.weights * regression.counts
+    design, weights = regression.rows.values, regression.rows.case_weights
     constant = (design == design[0]).all(axis=0) & (design[0] != 0)
     constant[late] = False
     early = [at for at in np.argsort(~constant, kind="stable") if at not in late]
@@ -88,13 +91,6 @@ def _orthogonalise(regression: Regression, late: list[int]) -> tuple[Array, Arra
     return order[spanned.kept], centred @ spanned.whitener, whitener
 
 
-class _Fit(NamedTuple):
-    effects: Array
-    """The coefficients of the orthonormal columns."""
-    alpha: float = 0.0
-    """A negative binomial's dispersion."""
-
-
 class ResidualPath(BasePath):
     """Residuals against fitted values as added terms enter, from `ares_path`.
 
@@ -109,65 +105,55 @@ class ResidualPath(BasePath):
     """
 
     def __init__(self, regression: Regression, lambdas: Array) -> None:
-        super().__init__(
-            lambdas, list(regression.added), len(regression.response), regression.formula
-        )
-        self._regression, self._index = regression, regression.index
+        super().__init__(lambdas, list(regression.added), len(regression.rows), regression.formula)
         late = [column for columns in regression.added.values() for column in columns]
-        self._columns, self._basis, self._whitener = _orthogonalise(regression, late)
+        self._columns, basis, self._whitener = _orthogonalise(regression, late)
+        self._rows = replace(regression.rows, values=basis)
+        self._regression, self._index = replace(regression, rows=self._rows), regression.index
         for name, columns in regression.added.items():
             if not np.isin(columns, self._columns).any():
                 raise spanned_error(name)
         self._n_base = base = int(np.isin(self._columns, late, invert=True).sum())
         total, own = len(self._columns), int((self._columns < regression.n_own).sum())
-        fits = {count: self._solve(count, 0.0) for count in {base, own, total}}
+        fits = {count: self._solve(count, np.zeros(total)) for count in {base, own, total}}
         self._check_start(fits[own])
-        start = fits[base]._replace(effects=np.append(fits[base].effects, np.zeros(total - base)))
-        self._known = {0.0: start, 1.0: fits[total]}
+        self._known = {0.0: fits[base], 1.0: fits[total]}
 
-    def _solve(self, count: int, held: Array | float, guess: Array | None = None) -> _Fit:
-        """Fit the first `count` orthonormal columns, with `held` as a further offset."""
-        regression, basis, y = self._regression, self._basis[:, :count], self._regression.response
-        prior, offset = regression.weights * regression.counts, regression.offset + held
-        if regression.power is not None:
-            return _Fit(*fit_negative_binomial(y, basis, offset, regression.power, guess))
-        if regression.family is not None:
-            return _Fit(fit_glm(regression.family, y, prior, basis, offset, guess))
-        left = y - offset
-        effects = (prior * left) @ basis
-        effects += (prior * (left - basis @ effects)) @ basis  # One step of iterative refinement.
-        return _Fit(effects)
+    def _solve(self, count: int, effects: Array, warm: Maximum | None = None) -> Maximum:
+        """Fit the first `count` orthonormal columns, with the others held at their `effects`."""
+        basis, held = self._rows.values, effects[count:]
+        offset = self._rows.offset + basis[:, count:] @ held
+        rows = replace(self._rows, values=basis[:, :count], offset=offset)
+        family, guess = (warm.family, effects[:count]) if warm else (self._regression.family, None)
+        if (found := maximum_likelihood(family, rows, guess)) is None:
+            raise ValueError(
+                "The GLM does not converge along the path. Check that the models with and without "
+                "the added terms can each be fitted, and that neither separates the response."
+            )
+        return found._replace(coefficients=np.append(found.coefficients, held))
 
-    def _fit(self, value: float) -> _Fit:
-        if value in self._known:
-            return self._known[value]
-        effects, base = blend(self._known[0].effects, self._known[1].effects, value), self._n_base
-        if self._regression.family is None:
-            return _Fit(effects)
-        fit = self._solve(base, self._basis[:, base:] @ effects[base:], effects[:base])
-        self._known[value] = fit._replace(effects=np.append(fit.effects, effects[base:]))
+    def _fit(self, value: float) -> Maximum:
+        if value not in self._known:
+            start, end = self._known[0], self._known[1]
+            effects = (1 - value) * start.coefficients + value * end.coefficients
+            if isinstance(end.family, Gaussian):
+                return Maximum(effects, end.family)
+            self._known[value] = self._solve(self._n_base, effects, start)
         return self._known[value]
 
-    def _means(self, fit: _Fit, rows: Array | slice = slice(None)) -> Array:
-        family = self._regression.family
-        linear = self._basis[rows, : len(fit.effects)] @ fit.effects + self._regression.offset[rows]
-        return np.asarray(linear if family is None else family.fitted(linear))
+    def _means(self, fit: Maximum, rows: Observations) -> Array:
+        return fit.family.mean(rows.with_offset(rows.values @ fit.coefficients[:, None]))[:, 0]
 
-    def _variances(self, fit: _Fit, means: Array) -> Array | float:
-        family, power = self._regression.family, self._regression.power
-        variances = 1.0 if family is None else family.variance(means)
-        return variances if power is None else variances + fit.alpha * means**power
-
-    def _check_start(self, fit: _Fit) -> None:
+    def _check_start(self, fit: Maximum) -> None:
         """Refuse results whose fitted values are not those of their own columns, fitted again."""
-        regression, ours, theirs = self._regression, self._means(fit), self._regression.fitted
-        weights = regression.weights * regression.counts / self._variances(fit, (ours + theirs) / 2)
+        rows, ours, theirs = self._rows, self._means(fit, self._rows), self._regression.fitted
+        weights = rows.case_weights / fit.family.variance((ours + theirs) / 2)
         # Σ w (μ − μ̂)² / σ² is the squared distance between two fits, in standard errors.
-        scale = weights @ (regression.response - ours) ** 2 / regression.counts.sum()
-        allowed = (_EXACT_ERRORS if regression.family is None else _ITERATED_ERRORS) ** 2 * scale
-        if weights @ (ours - theirs) ** 2 <= allowed + 1e-24 * (weights @ ours**2):
+        scale = weights @ (rows.response[:, 0] - ours) ** 2 / rows.copies.sum()
+        errors = _EXACT_ERRORS if isinstance(fit.family, Gaussian) else _ITERATED_ERRORS
+        if weights @ (ours - theirs) ** 2 <= errors**2 * scale + 1e-24 * (weights @ ours**2):
             return
-        if not can_leave_range(regression.family):
+        if not reaches_edge(fit.family, rows):
             raise ValueError(
                 "These results are not the least-squares or maximum-likelihood fit of their own "
                 "columns, so a path cannot start from them. A penalty, a constraint, too few "
@@ -176,36 +162,37 @@ class ResidualPath(BasePath):
             )
         warn(
             "statsmodels did not find the maximum of this likelihood, as happens under this link "
-            "where probabilities reach 0 or 1. The path uses the maximum among probabilities from "
-            f"0 to 1, whose fitted values differ from these results' by up to "
+            "where means reach the edge of their range. The path uses the maximum within that "
+            f"range, whose fitted values differ from these results' by up to "
             f"{abs(ours - theirs).max():.2g}.",
             RuntimeWarning,
         )
 
-    def _marks(self, value: float, rows: Array | slice = slice(None)) -> tuple[Array, Array]:
+    def _marks(self, value: float, rows: Observations) -> tuple[Array, Array]:
         """Return the fitted values and Pearson residuals of some rows."""
         fit = self._fit(value)
         fitted = self._means(fit, rows)
-        precision = self._regression.weights[rows] / self._variances(fit, fitted)
-        return fitted, (self._regression.response[rows] - fitted) * np.sqrt(precision)
+        precision = rows.each_weight / fit.family.variance(fitted)
+        return fitted, (rows.response[:, 0] - fitted) * np.sqrt(precision)
 
     @property
     def params(self) -> pd.DataFrame:
         """A row a λ: the coefficients, less any column that earlier ones span, and any α."""
         order, fits = np.argsort(self._columns), [self._fit(value) for value in self.lambdas]
         names = [self._regression.names[at] for at in self._columns[order]]
-        table = self._by_lambda(np.array([self._whitener[order] @ f.effects for f in fits]), names)
-        if self._regression.power is not None:
-            table[fresh_name("alpha", names)] = [fit.alpha for fit in fits]
+        effects = np.array([fit.coefficients for fit in fits])
+        table = self._by_lambda(effects @ self._whitener[order].T, names)
+        if alphas := [f.family.alpha for f in fits if isinstance(f.family, NegativeBinomialP)]:
+            table[fresh_name("alpha", names)] = alphas
         return table
 
     def _fitted_and_resid(self, value: float) -> tuple[Array, Array]:
-        fitted = self._marks(value)[0]
-        return fitted, self._regression.response - fitted
+        fitted = self._means(self._fit(value), self._rows)
+        return fitted, self._rows.response[:, 0] - fitted
 
     def resid_pearson(self, at: float | None = None) -> pd.Series | pd.DataFrame:
         """Return `resid` times the root of the weight over the variance function."""
-        return self._by_row(lambda value: self._marks(value)[1], at)
+        return self._by_row(lambda value: self._marks(value, self._rows)[1], at)
 
     def to_frame(self) -> pd.DataFrame:
         """Return the path in long form, with a row for each λ and row of the fit.
@@ -227,9 +214,11 @@ class ResidualPath(BasePath):
     def _scene(self, **options: Any) -> Scene:
         if options:
             raise TypeError(f"{next(iter(options))!r} is an option for pictures of a curve only.")
-        regression = self._regression
-        rows, extreme = choose_points(*self._marks(0.0), *self._marks(1.0))
-        kind = "Pearson " if regression.family else "weighted " * bool(np.ptp(regression.weights))
+        regression, every = self._regression, self._rows
+        chosen, extreme = choose_points(*self._marks(0.0, every), *self._marks(1.0, every))
+        rows, kind = every.take(chosen), "Pearson "
+        if isinstance(regression.family, Gaussian):
+            kind = "weighted " * (not np.allclose(every.each_weight / every.each_weight[0], 1))
         return Scene(
             lambda value: Frame(np.column_stack(self._marks(value, rows))),
             f"fitted {regression.response_name}",

@@ -16,6 +16,9 @@ from invreg.sample.aligning import on_rows_used, refuse_missing
 from invreg.sample.design import parse_terms
 from invreg.sample.local import LocalSample
 from invreg.sample.reading import fresh_name, read_arrays, read_formula
+from invreg.smooth.borrowed import Borrowed, NegativeBinomialP
+from invreg.smooth.families import Family, Gaussian
+from invreg.smooth.observations import Observations
 from invreg.tables.errors import nearest_column
 from invreg.tables.table import Table
 
@@ -36,28 +39,19 @@ _HONOURED = {
 class Regression:
     """A regression with its added terms, in the rows of positive weight."""
 
-    response: Array
+    rows: Observations
+    family: Family
     response_name: str
-    design: Array
     names: list[str]
     resolution: Array
     """The relative rounding error of each column."""
     added: dict[str, list[int]]
     """The columns of each added term."""
-    weights: Array
-    """The precision of each row."""
-    counts: Array
-    """How many cases each row stands for."""
-    offset: Array
-    family: Any
-    """None for least squares."""
-    power: float | None
-    """If the variance is μ + α μ^power and α is estimated, that power."""
     index: Any
     fitted: Array
     """The means that the user's fit has."""
     n_own: int
-    """The number of that fit's columns, which come first in `design`."""
+    """The number of that fit's columns, which come first."""
     formula: str
     """The model without the added terms."""
 
@@ -97,25 +91,21 @@ def read_results(results: Any, added: Any, caller: Mapping[str, Any]) -> Regress
         value = getattr(model, name, None) if name in _HONOURED[type(model).__name__] else None
         return np.broadcast_to(np.asarray(default if value is None else value, dtype=float), nobs)
 
-    family, power = _family(model)
     weights = each_row("weights", 1) * each_row("var_weights", 1) * each_row("n_trials", 1)
     counts = each_row("freq_weights", 1)
     offset = each_row("offset", 0) + each_row("exposure", 0)  # statsmodels holds its logarithm.
     labels, name = model.data.row_labels, model.endog_names
     used = weights * counts > 0
     response = f"share of {name[0]}" if isinstance(name, list) else str(name)
+    endog = np.asarray(model.endog, dtype=float)[:, None]
+    rows = Observations(design, weights * counts, counts=counts, response=endog, offset=offset)
     return Regression(
-        response=np.asarray(model.endog, dtype=float)[used],
+        rows=rows.take(used),
+        family=_family(model),
         response_name=response,
-        design=design[used],
         names=names,
         resolution=resolution,
         added=entering,
-        weights=weights[used],
-        counts=counts[used],
-        offset=offset[used],
-        family=family,
-        power=power,
         index=(pd.RangeIndex(nobs) if labels is None else labels)[used],
         fitted=np.asarray(results.predict(), dtype=float)[used],
         n_own=np.shape(model.exog)[1],
@@ -131,20 +121,21 @@ def _staying(model: Any, entering: Mapping[str, list[int]]) -> str:
     return " + ".join(text for text, at in terms if at not in leaving) or "0"
 
 
-def _family(model: Any) -> tuple[Any, float | None]:
-    """Return the GLM family that has the model's likelihood, and a negative binomial's power."""
+def _family(model: Any) -> Family:
+    """Return the family that has the model's likelihood."""
     from statsmodels.genmod import families
 
     kind, method = type(model).__name__, getattr(model, "loglike_method", None)
     if kind in ("Logit", "Probit"):
-        return families.Binomial(getattr(families.links, kind)()), None
-    if kind == "NegativeBinomialP":
-        return families.Poisson(), model.parameterization
+        return Borrowed(families.Binomial(getattr(families.links, kind)()))
     if method == "geometric":
-        return families.NegativeBinomial(alpha=1.0), None
-    if kind in ("Poisson", "NegativeBinomial"):
-        return families.Poisson(), {"nb1": 1, "nb2": 2, None: None}[method]
-    return (model.family if kind == "GLM" else None), None
+        return Borrowed(families.NegativeBinomial(alpha=1.0))
+    if kind.startswith("NegativeBinomial"):
+        power = getattr(model, "parameterization", 1 if method == "nb1" else 2)
+        return NegativeBinomialP(power=power, centre=float(np.mean(model.endog)))
+    if kind == "Poisson":
+        return Borrowed(families.Poisson())
+    return Borrowed(model.family) if kind == "GLM" else Gaussian()
 
 
 def _checked_model(results: Any) -> Any:
