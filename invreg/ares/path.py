@@ -49,12 +49,6 @@ def check_lambdas(lambdas: Any) -> Array:
     return read_only(values)
 
 
-def blend(start: Array, end: Array, lambdas: Array | float) -> Array:
-    """Return (1 − λ) start + λ end, with a row for each of several `lambdas`."""
-    blended: Array = np.stack([1 - np.asarray(lambdas), lambdas], axis=-1) @ np.stack([start, end])
-    return blended
-
-
 class BasePath(ABC):
     """A fit that changes as λ goes from 0 to 1."""
 
