@@ -12,7 +12,7 @@ from invreg.smooth.smooths import Curve
 
 MOST_BENDS = 8
 """Of one curve, which then has ten knots, as mgcv's do."""
-_MOST_IN_ALL = 800
+_MOST_IN_ALL = 600
 _ROWS_A_BEND = 8
 
 

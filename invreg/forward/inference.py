@@ -26,6 +26,9 @@ from invreg.smooth.observations import Source
 
 _NEEDED = 0.02
 """The level, over all the curves, of the tests by which one is needed."""
+_FOLLOWED = 0.25
+"""A curve is needed too if it explains this share of the tested term, whatever the response shows:
+the double selection of Belloni, Chernozhukov and Hansen (2014)."""
 _PRIOR_SHARE = 0.05
 """A coefficient is finite only by its prior if that has this share of its precision."""
 
@@ -144,7 +147,7 @@ class _Linearised:
         return regressions, gram - gram @ regressions, self.equations.score - gram @ step
 
     def needed(self, tested: Array, others: Array) -> list[int]:
-        """The absent curves that are significant without the tested coefficients, or with."""
+        """The absent curves that explain the response, with or without a term, or the term."""
         (inverse, estimates), (regressions, information, score) = self.base, self.swept
         precision, statistics = invert(inverse[np.ix_(tested, tested)]), dict[int, float]()
         left = self.equations.n_values - np.vdot(inverse, self.equations.gram)
@@ -161,7 +164,9 @@ class _Linearised:
             gains = (np.linalg.solve(matrices, scores[..., None])[..., 0] * scores).sum(axis=2)
             # The share of the residual squares that chance alone gives has a beta distribution.
             chance = betaincinv(width / 2, max(left - width, 1) / 2, 1 - _NEEDED / len(self.absent))
-            statistics.update(zip(curves, (gains / squares).max(axis=0) / chance, strict=True))
+            followed = (np.linalg.solve(matrices[1], along) * (along @ precision)).sum(axis=(1, 2))
+            ratios = [*gains / squares / chance, followed / len(tested) / max(chance, _FOLLOWED)]
+            statistics.update(zip(curves, np.max(ratios, axis=0), strict=True))
         ranked = sorted(
             (at for at in others if statistics.get(at, 0) > 1), key=lambda at: -statistics[at]
         )

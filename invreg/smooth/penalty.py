@@ -79,10 +79,13 @@ def restricted_strengths(
         now = (estimate[at] * root) @ axes
         scores = now * precisions
 
-        robust, modelled = (np.vdot(loadings, each @ loadings) for each in (middle, gram))
-        scale = dispersion * max(robust / (modelled + 1e-300), 1.0)
         tried = _GRID[:, None] * off[j] / _OFF
-        gains = (scores**2 / (scale * (spectrum + tried)) - np.log1p(spectrum / tried)).sum(axis=1)
+        fits = (scores**2 / (spectrum + tried)).sum(axis=1) / dispersion
+        costs = np.log1p(spectrum / tried).sum(axis=1)
+        if (fits - costs).max() > price:
+            robust, modelled = (np.vdot(loadings, each @ loadings) for each in (middle, gram))
+            fits /= max(robust / (modelled + 1e-300), 1.0)
+        gains = fits - costs
         strengths[j] = tried[gains.argmax(), 0] if gains.max() > price else off[j]
 
         after = 1 / (spectrum + strengths[j])
