@@ -31,7 +31,9 @@ class Features:
     def __call__(self, values: Array) -> Array:
         p = start = len(self.kept)
         columns = np.empty((len(values), self.size), order="F")
-        straight = np.subtract(values[:, self.kept], self.means, out=columns[:, :p])
+        straight = np.subtract(
+            values if values.shape[1] == p else values[:, self.kept], self.means, out=columns[:, :p]
+        )
         straight /= self.scales
         for at, curve in self.curves.items():
             columns[:, start : (start := start + len(curve.roughness))] = curve.bends(

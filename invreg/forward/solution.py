@@ -107,7 +107,13 @@ class Solution:
         # The last step is still taken, and leaves far less than this quarter of a variance each.
         tolerance = len(predictor.coefficients) / 4
         return fit(
-            predictor, found.family, rows, tolerance=tolerance, tunings=1, strengths=found.strengths
+            predictor,
+            found.family,
+            rows,
+            tolerance=tolerance,
+            tunings=1,
+            strengths=found.strengths,
+            is_exact=_is_linear,
         )
 
     @cached_property
@@ -326,6 +332,19 @@ class Solution:
 
 
 _UNTESTED = Test(0.0, 0, np.nan)
+
+
+def _is_linear(found: IndexFit) -> bool:
+    """Whether it is least squares on one index, with one link that is and stays straight."""
+    links = found.predictor.links
+    straight = (
+        link_edf(found) < 1e-3 and (abs(links[0, 0, 2:]) <= 1e-5 * abs(links[0, 0, 1:2])).all()
+    )
+    return (
+        isinstance(found.family, Gaussian)
+        and links[:, :, 0].size == found.predictor.d == 1
+        and bool(straight)
+    )
 
 
 def _totals(

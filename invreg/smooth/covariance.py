@@ -30,6 +30,8 @@ from invreg.smooth.observations import Observations, Source
 from invreg.smooth.scores import EXACT, Scored, Scorer, joined, kept_share
 from invreg.smooth.units import ByCluster, UnitSums, clusterings
 
+_NEGLIGIBLE = 1e-3
+"""So small a leverage changes a standard error by a part in 2,000."""
 _FEWEST_DF = 4
 """Below this, the tails of t come from variances near 0, which a moderated one never is."""
 _MOST_CORRELATION = 0.95
@@ -148,7 +150,8 @@ def sandwich(
     """
     step = np.zeros(len(inverse)) if step is None else step
     dispersion = equations.dispersion(step, float(np.vdot(inverse, equations.gram)))
-    sums = rows.reduce(partial(_sums, Scorer.of(equations, inverse, step), influence, dispersion))
+    scorer = Scorer.of(equations, inverse, step, _NEGLIGIBLE)
+    sums = rows.reduce(partial(_sums, scorer, influence, dispersion))
     return sums.sandwich(equations, inverse, influence, dispersion, penalty)
 
 
@@ -178,7 +181,7 @@ class ScoreSums:
     """What `sandwich` needs of the rows. Those of two blocks add up."""
 
     moments: Array
-    """The second and fourth of each estimate's influences."""
+    """The second and fourth of each estimate's influences, and the rows left out of those."""
     tails: Array
     """For the scores' kurtosis."""
     units: Any
@@ -192,15 +195,18 @@ class ScoreSums:
     ) -> "ScoreSums":
         """A row that is fitted exactly gets the variance that `dispersion` gives it."""
         each, weights, ways = rows.each_weight, rows.case_weights, clusterings(rows)
-        moments, tails, by_way = np.zeros((2, influence.shape[1])), np.zeros(4), []
+        moments, tails, by_way = np.zeros((3, influence.shape[1])), np.zeros(4), []
         corrected = [part.corrected(dispersion) for part in parts]
-        for (design, scores, information, _, kept), full in zip(parts, corrected, strict=True):
-            squares, own = np.square(design.times(influence)), weights * information
+        for part, full in zip(parts, corrected, strict=True):
+            design, scores, information, _, kept, heavy = part
+            heavy, own = slice(None) if ways else heavy, weights * information
+            squares = np.square(design.take(heavy).times(influence))
             sums = design, squares, own, weights * scores, rows
             by_way.append(tuple(ClusterSums.of(codes, *sums) for codes in ways))
-            moments[0] += (own * each) @ squares
+            moments[0] += (own * each)[heavy] @ squares
             fourths = np.square(squares, out=squares)
-            moments[1] += (own * each * each * each * information / kept.clip(0.1)) @ fourths
+            moments[1] += (own * each * each * each * information / kept.clip(0.1))[heavy] @ fourths
+            moments[2] += len(scores) - len(squares)
             full = full * full
             tails += [rows.copies @ v for v in (full**2, information, information**2, full)]
         units = 0 if ways else UnitSums.of(rows, *joined(parts, corrected))
@@ -221,6 +227,9 @@ class ScoreSums:
         gram, effect, tails = equations.gram, equations.design_effect, self.tails
         second, fourth = self.moments[0] + 1e-150, self.moments[1]
         modelled = dispersion * effect * influence.T @ gram @ influence
+        if self.moments[2].any():  # The light rows' influences are taken to be normal.
+            second = np.maximum(second, modelled.diagonal() / dispersion)
+            fourth = fourth + 3 * (second - self.moments[0]) ** 2 / self.moments[2]
         row_df = (second**2 / (fourth + 1e-300)).clip(1)
         kurtosis = tails[0] * tails[1] ** 2 / (tails[2] * tails[3] ** 2 + 1e-300)
         left = equations.n_values / effect - float(np.vdot(inverse, gram))

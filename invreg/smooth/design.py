@@ -147,6 +147,10 @@ class Design:
         own = self._local_times(self.term.quadratic(np.diag(weights[:size])))
         return np.asarray(np.einsum("ij,ij->i", own, self.local) + self.dense**2 @ weights[size:])
 
+    def take(self, rows: Array | slice) -> "Design":
+        pieces = self.pieces if isinstance(self.pieces, int) else self.pieces[rows]
+        return Design(self.term, pieces, self.local[rows], self.dense[rows])
+
     def to_array(self) -> Array:
         """X itself."""
         if not self.term.size:

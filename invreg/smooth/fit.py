@@ -1,6 +1,6 @@
 """The one Newton loop: penalised, reweighted least squares, with a pass over the rows a step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -297,12 +297,14 @@ def fit(
     tunings: int = 6,
     strengths: Array | None = None,
     near: Predictor | None = None,
+    is_exact: Callable[[Fit[P]], bool] | None = None,
 ) -> Fit[P]:
     """Minimise the deviance plus the penalty, by Fisher's scoring with shortened steps.
 
     It has converged when `Fit.decrement` is below `tolerance`. Before each of the first `tunings`
     steps the penalty's strengths are chosen afresh. Then they stay, so that they cannot cycle.
-    `near` is a fit on another basis, from whose η the first step is taken.
+    `near` is a fit on another basis, from whose η the first step is taken. `is_exact` tells a step
+    that lands on the optimum, which no further pass need confirm.
     """
     tunings *= bool(predictor.penalty.blocks)
     equations = Equations.at(predictor, family, rows, near, tunings > 0)
@@ -323,6 +325,8 @@ def fit(
     for count in range(steps + 1):
         tuned, robust = now.tuned() if count < tunings else now, count + 1 < tunings
         elsewhere = near is not None and not count
+        if is_exact is not None and is_exact(tuned):
+            return replace(tuned, tolerance=np.inf)
         if count == steps or (tuned.converged and not elsewhere):
             return tuned
         if tuned is not now:

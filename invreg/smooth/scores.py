@@ -35,6 +35,8 @@ class Scored(NamedTuple):
     leverage: Array
     kept: Array
     """The share of the score's variance that is left."""
+    heavy: Array | slice = slice(None)
+    """The rows whose leverage is not negligible. The others' is only rough."""
 
     def corrected(self, dispersion: Array | float) -> Array:
         """Scale the scores up to the errors' size. A row that is fitted exactly says nothing of
@@ -62,11 +64,15 @@ class Scorer:
     inverse: Array
     """(X'WX + P)⁻¹."""
     step: Array
+    negligible: float = 0.0
+    """A leverage that the diagonal of `inverse` puts below this is not worked out."""
 
     @staticmethod
-    def of(equations: Equations[Any], inverse: Array, step: Array) -> "Scorer":
+    def of(
+        equations: Equations[Any], inverse: Array, step: Array, negligible: float = 0.0
+    ) -> "Scorer":
         model = equations.predictor, equations.family, equations.centring
-        return Scorer(*model, equations.design_effect, inverse, step)
+        return Scorer(*model, equations.design_effect, inverse, step, negligible)
 
     def __call__(self, rows: Observations) -> list[Scored]:
         (eta, designs), each = self.predictor.linearise(rows), rows.each_weight
@@ -77,7 +83,14 @@ class Scorer:
         found = []
         for design, scores, information in parts:
             scores = scores - information * design.times(self.step[:, None])[:, 0]
-            leverage = each * information * (design.quadratic(self.inverse) + taken)
+            heavy: Array | slice = slice(None)
+            variances = np.zeros(len(scores))
+            if self.negligible:
+                variances = design.squares(self.inverse.diagonal())
+                light = each * information * variances < self.negligible
+                heavy = np.flatnonzero(~light) if light.any() else heavy
+            variances[heavy] = design.take(heavy).quadratic(self.inverse)
+            leverage = each * information * (variances + taken)
             kept = kept_share(leverage, self.design_effect / each)
-            found.append(Scored(design, scores, information, leverage, kept))
+            found.append(Scored(design, scores, information, leverage, kept, heavy))
         return found

@@ -60,7 +60,8 @@ def _variances(
 
 def _sums(scorer: Scorer, pieces: Pieces, rows: Observations) -> tuple[Any, ...]:
     parts, each, weights = scorer(rows), rows.each_weight, rows.case_weights
-    scores, (_, _, information, _, kept) = sum(part.scores for part in parts), parts[-1]
+    scores = sum(part.scores for part in parts)
+    information, kept = parts[-1].information, parts[-1].kept
     codes, powers = pieces.powers(rows.values[:, 0], rows.strata)
     taken = 0 if scorer.centring is None else scorer.centring.leverage(rows)
     left = weights * information * (1 - each * information * taken).clip(1e-12)
