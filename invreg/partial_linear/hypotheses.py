@@ -96,7 +96,7 @@ def describe_df(test: FTest) -> str:
 
 
 def added_test(sample: Sample, fits: NestedFits) -> FTest:
-    """The Wald test of the columns by which the two fits differ."""
+    """Test the columns by which the two fits differ."""
     statistic, count, df = fits.end.reported.added_test(fits.added_columns)
     if not count:
         z = z_name(sample)

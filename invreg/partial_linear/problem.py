@@ -25,7 +25,7 @@ from invreg.sample.local import LocalSample, Sample
 from invreg.smooth.absorbed import Absorbed, LevelMeans
 from invreg.smooth.design import Design
 from invreg.smooth.families import Family, Gaussian
-from invreg.smooth.fit import Equations, Fit, fit, invert
+from invreg.smooth.fit import Equations, Fit, fit
 from invreg.smooth.hazard import Hazard
 from invreg.smooth.likelihood import Likelihood
 from invreg.smooth.linear import LinearPredictor
@@ -340,7 +340,10 @@ def beyond(gram: Array, lengths: Array, tested: Array) -> tuple[Array, Array]:
     ones, and the map from all the columns to orthonormal ones that span what they add."""
     others = np.setdiff1d(np.arange(len(gram)), tested)
     cross, scale = gram[np.ix_(others, tested)], lengths[tested] + 1e-150
-    on_others = invert(gram[np.ix_(others, others)]) @ cross
+    # The others may be nearly collinear, and then a product with their inverse would be far off.
+    units = lengths[others, None] + 1e-150
+    own = gram[np.ix_(others, others)] / units / units.T + ROUNDING / 100 * np.eye(len(others))
+    on_others = np.linalg.solve(own, cross / units) / units
     left = (gram[np.ix_(tested, tested)] - cross.T @ on_others) / scale / scale[:, None]
     spanned = span(square_root(left), np.full(len(tested), SPANNED**0.5))
     whitener = np.zeros((len(gram), spanned.rank))

@@ -196,16 +196,13 @@ class PartialLinearAVResults(RegressionResults):
 
         Notes
         -----
-        It is the Wald test in its F form. Under "robust" it is Rao and Scott's, which inverts no
-        sandwich, with degrees of freedom from the rows' leverages.
+        It is the Wald test in its F form. Under "robust" one column has its t test, with degrees of
+        freedom from the rows' leverages, and several are tested as in `linearity_test`.
 
         References
         ----------
         Bell, R. M. and McCaffrey, D. F. (2002). Bias reduction in standard errors for linear
         regression with multi-stage samples. *Survey Methodology* 28, 169-181.
-
-        Rao, J. N. K. and Scott, A. J. (1984). On chi-squared tests for multiway contingency tables
-        with cell proportions estimated from survey data. *Annals of Statistics* 12, 46-60.
 
         Examples
         --------

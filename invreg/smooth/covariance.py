@@ -14,7 +14,7 @@ their ratio is beyond chance.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -87,10 +87,6 @@ class Sandwich:
         both, vectors = np.ix_(positions, positions), (self.df, self.noise, self.modelled_df)
         return Sandwich(self.robust[both], self.modelled[both], *(v[positions] for v in vectors))
 
-    def unmoderated(self) -> "Sandwich":
-        """Return it with S trusted wholly, as a series of few periods needs."""
-        return replace(self, noise=0 * self.noise)
-
     def moderated(self) -> Covariance:
         """M + w (S - M), where w = (1 - noise / 2(S/M - 1)²)₊ is a garrote (Breiman, 1995)."""
         robust, modelled = abs(self.robust.diagonal()), abs(self.modelled.diagonal()) + 1e-300
@@ -100,24 +96,17 @@ class Sandwich:
         overall = trust.mean() if len(trust) else 0.0
         matrix = self.modelled + overall * (self.robust - self.modelled)
         scale = np.sqrt(variances / (abs(matrix.diagonal()) + 1e-300))
-        own_df = np.maximum(self.df, _FEWEST_DF * (self.noise > 0))
-        df = 1 / (share**2 / own_df + (1 - share**2) / self.modelled_df)
+        df = 1 / (share**2 / np.maximum(self.df, _FEWEST_DF) + (1 - share**2) / self.modelled_df)
         return Covariance(matrix * scale * scale[:, None], df)
 
 
 def working_wald(parts: Sequence[tuple[Array, Sandwich, Array]]) -> Test:
-    """Return `working_moments` with its p-value."""
-    statistic, df, df_denom = working_moments(parts)
-    return Test(statistic, df, float(fdtrc(df, df_denom, statistic / df)) if df else np.nan)
-
-
-def working_moments(parts: Sequence[tuple[Array, Sandwich, Array]]) -> tuple[float, float, float]:
     """Test that some estimates are all 0 (Rao and Scott, 1984), without inverting a sandwich.
 
     Each independent part has estimates b, their sandwich, and a weight for each. With M = LL', the
     statistic is Σ weight × (L⁻¹b)². Under the hypothesis that is a weighted sum of chi-squares,
     which is referred to the F distribution with the same first two moments. One estimate gives
-    its t test, and equal weights under a right model give the F test. Return df × F and both df.
+    its t test, and equal weights under a right model give the F test.
     """
     statistic = mean = square = uncertain = 0.0
     for estimates, sandwich, weights in parts:
@@ -130,9 +119,11 @@ def working_moments(parts: Sequence[tuple[Array, Sandwich, Array]]) -> tuple[flo
         mean, square = mean + white.matrix.trace(), square + (white.matrix**2).sum()
         uncertain += float(white.matrix.diagonal() @ white.df**-0.5)
     if not square:
-        return 0.0, 0, np.inf
+        return Test(0.0, 0, np.nan)
     df = mean**2 / square
-    return float(statistic * df / mean), float(df), float(mean / uncertain) ** 2
+    return Test(
+        statistic * df / mean, df, float(fdtrc(df, (mean / uncertain) ** 2, statistic / mean))
+    )
 
 
 def sandwich(

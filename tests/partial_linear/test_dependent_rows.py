@@ -169,7 +169,7 @@ def test_a_covariance_that_cannot_honour_them_refuses(option, cov_type):
 def test_the_lines_cannot_test_more_added_columns_than_clusters():
     res = fit(f"y ~ x + {CUT}", DATA, "robust", added="C(firm % 9)", cluster=DATA.index % 7)
     assert "Not tested" in str(res.lines.summary())
-    assert res.added_test().df_num < 7
+    assert res.added_test().pvalue > 0.05
     assert "7 clusters" in str(res.summary())
     with pytest.raises(ValueError, match="too few clusters: 'g' has 3"):
         fit(f"y ~ x + {CUT}", DATA, "robust", cluster="g")
@@ -198,3 +198,28 @@ def test_clusters_cross_blocks_and_partitions(monkeypatch):
     arrays = PartialLinearAV(y, x, z=z, added=w, by=g, cluster=firm, freq_weights=k).fit()
     close(arrays.bse, whole.bse)
     close(arrays.ares_path(added=COUNTED.v).levels_se, whole.ares_path(added="v").levels_se)
+
+
+@pytest.mark.parametrize("family", [None, sm.families.Poisson()])
+def test_two_way_clusters_equal_statsmodels(family):
+    data, left = DATA.assign(year=DATA.index % 31), "count" if family else "y"
+    res = fit(f"{left} ~ x + {CUT}", data, "cluster", cluster=["firm", "year"], family=family)
+    model = sm.GLM(data[left], dense(data, "x"), family)
+    twin = model.fit(cov_type="cluster", cov_kwds={"groups": data[["firm", "year"]].to_numpy()})
+    close(res.bse, twin.bse[["x"]], 1e-6)
+    close(res.curve()["slope_se"], twin.bse[4:8], 1e-6)
+
+
+def test_a_negative_two_way_variance_gives_way_to_the_sum_of_the_two():
+    data = DATA.assign(year=DATA.index % 11)
+    both, *each = (
+        fit(f"y ~ x + {CUT}", data, "cluster", cluster=ways).bse
+        for ways in (["firm", "year"], "firm", "year")
+    )
+    close(both, np.hypot(*each))
+
+
+@pytest.mark.parametrize("case", ["firms and years", "firms and time"])
+def test_shocks_common_to_all_firms_are_allowed_for(case):
+    added, line, _, band, _ = study.runs_of(study.one_dependent, 30, case).mean(axis=0)
+    assert max(added, line, 1 - band) <= 0.2

@@ -260,7 +260,7 @@ def test_equal_parallel_and_different_curves():
     assert pvalues(-1) == [True, True]
     assert pvalues(0) == [False, True]
     assert pvalues(np.cos(DATA.z) - 1) == [False, False]
-    assert study.runs_of(study.one_equality, 60, "groups").mean() <= 0.15
+    assert study.runs_of(study.one_equality, 60, "groups")[:, 0].mean() <= 0.15
     with pytest.raises(NotAvailable, match="by="):
         fit(f"y ~ {CUT}", DATA).equality_test()
 

@@ -55,10 +55,11 @@ def test_the_coefficients_are_least_squares_with_hc2_errors():
     close(res.lines.params, dense_fit(DATA, "x + w + v").params[["x", "w", "v"]])
     close(res.tvalues, twin.tvalues[:3], 1e-6)
     close(res.conf_int().mean(axis=1), res.params)
-    # Rao and Scott's statistic is the classical one over its mean under the sandwich.
-    classical = np.linalg.inv(twin.normalized_cov_params[1:3, 1:3])
-    mean = np.vdot(classical, twin.cov_params()[1:3, 1:3])
-    close(res.added_test().statistic, twin.params[1:3] @ classical @ twin.params[1:3] / mean, 1e-6)
+    # Several columns are tested by their gain, over its mean under the smaller fit's residuals.
+    small = sm.OLS(twin.model.endog, np.delete(design, [1, 2], axis=1)).fit()
+    large_h, small_h = (each.get_influence().hat_matrix_diag for each in (twin, small))
+    mean = (large_h - small_h) @ (small.resid**2 / (1 - small_h))
+    close(res.added_test().statistic, (small.ssr - twin.ssr) / mean, 1e-6)
     band, means = res.band(at=DATA.z), DATA[["x", "w", "v"]].mean().to_numpy()
     close(
         (band["lower"] + band["upper"]) / 2,

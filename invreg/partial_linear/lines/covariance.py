@@ -134,7 +134,8 @@ def _cells(block: Block) -> Array:
 class Clustered:
     """The sandwich of the clusters' summed scores, times G (n − 1) / (G − 1) df.
 
-    Two ways give V₁ + V₂ − V₁₂, where the last is for the cells in which they cross.
+    Two ways give V₁ + V₂ − V₁₂, where the last is for the cells in which they cross. Where that
+    is negative, V₁ + V₂ takes its place.
     """
 
     sample: Sample
@@ -144,7 +145,16 @@ class Clustered:
             return lambda count, df: sign * count / (count - 1) * (self.sample.nobs - 1) / df
 
         ways = [Way(_first, factor(1)), Way(_second, factor(1)), Way(_cells, factor(-1))]
-        return fit.clustered(ways if self.sample.n_crossed else ways[:1])
+        if not self.sample.n_crossed:
+            return fit.clustered(ways[:1])
+        return list(map(_positive, fit.clustered(ways), fit.clustered(ways[:2])))
+
+
+def _positive(own: LineCovariances, wider: LineCovariances) -> LineCovariances:
+    if (own.params.diagonal() <= 0).any():
+        return wider
+    levels = np.where(own.levels > 0, own.levels, wider.levels)
+    return replace(own, levels=levels, slopes=np.where(own.slopes > 0, own.slopes, wider.slopes))
 
 
 def floored(own: LineCovariances, fit: LinesFit, spline: Spline) -> LineCovariances:

@@ -19,7 +19,7 @@ from invreg.core.rows import add
 from invreg.partial_linear.fitted import local_variances
 from invreg.partial_linear.problem import SPANNED, Problem, Solved, is_exact
 from invreg.partial_linear.variances import LocalVariance
-from invreg.smooth.covariance import ClusterSums, Covariance, Sandwich, ScoreSums, paired_df
+from invreg.smooth.covariance import ClusterSums, Covariance, ScoreSums, paired_df
 from invreg.smooth.design import Design
 from invreg.smooth.fit import constrained
 from invreg.smooth.observations import Observations
@@ -37,14 +37,20 @@ class Errors:
     own: Array
     """The covariance of the curve's coefficients, if the linear terms' were known."""
     every: Covariance
-    linear: Sandwich
     intercepts: list[tuple[float, float, float]]
 
     @staticmethod
     def of(
-        problem: Problem, found: Solved, variances: Sequence[LocalVariance], curve_df: Array
+        problem: Problem,
+        found: Solved,
+        variances: Sequence[LocalVariance],
+        curve_df: Array,
+        curved: Array,
     ) -> "Errors":
-        """`curve_df` is that of the local variance, for each of the curve's coefficients."""
+        """`curve_df` is that of the local variance, for each of the curve's coefficients.
+
+        `curved` marks the columns of ``s()`` terms. They serve only together, and take that too.
+        """
         equations, inverse, size = found.equations, found.inverse, len(curve_df)
         count = problem.sample.n_clusters + problem.sample.n_crossed
         check_cells(
@@ -57,10 +63,9 @@ class Errors:
         scorer = Scorer.of(equations, inverse, found.step)
         sums, steadied = problem.rows.reduce(partial(_sums, scorer, influence, alone, variances))
         linear = sums.sandwich(equations, inverse, influence, found.dispersion, rule=paired_df)
-        linear = linear.unmoderated()
         if is_exact(found):  # No coefficient may seem to stand out from rounding error.
             floor = SPANNED * equations.squares / equations.nobs * influence[size:]
-            linear = replace(linear, robust=floor, modelled=floor)
+            linear = replace(linear, robust=floor)
         middle = steadied.middle
         intercepts = [way.random_intercept(inverse)[0] for way in sums.ways[:2]]
         if sums.ways:
@@ -81,9 +86,10 @@ class Errors:
         # Satterthwaite's rule for two parts: that of the coefficients, and the curve's own.
         theirs = ((shifts @ linear.robust) * shifts).sum(axis=1)
         share = theirs / (theirs + own.diagonal() + 1e-300)
-        typical = np.median(linear.df) if len(linear.df) else np.inf
+        df = np.where(curved, np.median(curve_df), linear.df)
+        typical = np.median(df) if len(df) else np.inf
         curve_df = 1 / (share**2 / typical + (1 - share) ** 2 / curve_df)
-        return Errors(own, Covariance(matrix, np.append(curve_df, linear.df)), linear, intercepts)
+        return Errors(own, Covariance(matrix, np.append(curve_df, df)), intercepts)
 
 
 def _clustered(

@@ -20,11 +20,12 @@ from invreg.partial_linear.problem import (
 )
 from invreg.partial_linear.spline.choice import Target
 from invreg.partial_linear.spline.covariance import Errors
+from invreg.partial_linear.spline.gains import Gain
 from invreg.partial_linear.spline.residuals import Residuals
 from invreg.partial_linear.spline.smoothing import posterior_mean
 from invreg.partial_linear.terms import curved_terms
 from invreg.partial_linear.variances import LocalVariance
-from invreg.smooth.covariance import working_moments
+from invreg.smooth.covariance import Covariance
 from invreg.smooth.design import Design
 from invreg.smooth.families import Family
 from invreg.smooth.fit import Equations, Fit
@@ -151,7 +152,8 @@ def _estimate(
     raw, gram = found.estimate, uncentred(found.equations)
     columns, size = np.asarray(raw.columns) - 1, raw.term.size
     curve_df = [own.at(space.greville)[1] for own, space in zip(variances, splines, strict=True)]
-    errors = Errors.of(problem, found, variances, np.concatenate(curve_df))
+    curved = np.isin(columns, [column for own in tested[1:] for column in own])
+    errors = Errors.of(problem, found, variances, np.concatenate(curve_df), curved)
     unsmoothed, params = np.split(raw.coefficients, [size])
     heights, groups, df, start = unsmoothed.copy(), [], float(len(columns)), 0
     for group, space, variance in zip(problem.groups, splines, variances, strict=True):
@@ -163,10 +165,8 @@ def _estimate(
         df += edf
     heights, family, effects = _levelled(problem, found, splines, heights)
     df += problem.n_effects - (raw.anchor is not None)
-    places = {own: np.flatnonzero(np.isin(columns, own)) for own in tested}
-    tests = {own: _test(found, errors, at) for own, at in places.items()}
-    for curve in tested[1:]:  # Its columns serve only together, and share their df.
-        errors.every.df[size + places[curve]] = tests[curve][2]
+    places = {own: size + np.flatnonzero(np.isin(columns, own)) for own in tested}
+    tests = {own: _test(problem, found, errors.every, at) for own, at in places.items()}
     fit = family, columns, np.asarray(raw.origin), params, raw.base, effects
     curves = tuple(groups), heights, unsmoothed, errors.every
     return Spline(*fit, max(problem.sample.nobs - df, 1), *curves, tests, errors.intercepts)
@@ -200,12 +200,17 @@ def _levelled(
     return heights + members @ level.estimate.coefficients, problem.named(level), None
 
 
-def _test(found: Solved, errors: Errors, positions: Array) -> Wald:
-    """Test that the linear coefficients at some positions are 0."""
+def _test(problem: Problem, found: Solved, covariance: Covariance, positions: Array) -> Wald:
+    """Test that the coefficients at some positions are 0: one by its t, and more by their gain.
+
+    Wald's test of several would need a variance for each direction, where some rest on a few rows.
+    """
     if not len(positions):
         return np.nan, 0, np.inf
-    params = found.estimate.coefficients[len(errors.own) + positions]
-    statistic, *df = working_moments([(params, errors.linear.take(positions), 1 + 0 * positions)])
+    own = covariance.take(positions)
+    squares = found.estimate.coefficients[positions] ** 2 / (own.matrix.diagonal() + 1e-300)
     if is_exact(found):
-        statistic = np.inf if statistic > 1 else np.nan
-    return statistic, df[0], df[1]
+        return np.inf if squares.max() > 1 else np.nan, len(positions), np.inf
+    if len(positions) == 1:
+        return float(squares[0]), 1, float(own.df[0])
+    return Gain.of(found.equations, positions).robust(problem.rows)

@@ -98,7 +98,8 @@ class Gain:
         predictor, lengths = equations.predictor, column_lengths(equations)
         gram, inverse = equations.gram + predictor.penalty.fixed, 0 * equations.gram
         others = np.setdiff1d(np.arange(len(gram)), tested)
-        both, lengths[tested] = np.ix_(others, others), lengths[tested].max()
+        both, functions = np.ix_(others, others), tested[tested < predictor.term.size]
+        lengths[functions] = lengths[functions].max(initial=0)  # They have the same units.
         inverse[both] = constrained(gram[both], predictor.constraints(gram)[others])
         if not (whitener := beyond(gram, lengths, tested)[1]).size:
             raise NotAvailable(
