@@ -77,9 +77,8 @@ class BasePath(ABC):
         """A heading that fits above one picture."""
         if len(self.added) <= _TITLE_LETTERS or len(self._added) == 1:
             return f"Adding {self.added}"
-        shown = 1
-        while len(" + ".join(self._added[: shown + 1])) <= _SHORTENED_LETTERS:
-            shown += 1
+        ends = np.cumsum([len(f" + {term}") for term in self._added]) - len(" + ")
+        shown = max(int((ends <= _SHORTENED_LETTERS).sum()), 1)
         return f"Adding {' + '.join(self._added[:shown])} and {len(self._added) - shown:,} more"
 
     @property

@@ -10,7 +10,7 @@ import pandas as pd
 
 from invreg.ares.added import spanned_error
 from invreg.ares.path import BasePath, check_lambdas
-from invreg.ares.statsmodels_fit import Regression, read_results
+from invreg.ares.statsmodels_fit import Regression
 from invreg.core.arrays import Array
 from invreg.core.errors import warn
 from invreg.core.limits import check_cells
@@ -68,7 +68,7 @@ def ares_path(results: Any, added: Any, lambdas: Any = None) -> ResidualPath:
     if isinstance(lambdas, str):
         raise TypeError("The order is ares_path(results, added, lambdas): the terms come first.")
     lambdas = check_lambdas(lambdas)
-    return ResidualPath(read_results(results, added, caller_names()), lambdas)
+    return ResidualPath(Regression(results, added, caller_names()), lambdas)
 
 
 def _orthogonalise(regression: Regression, late: list[int]) -> tuple[Array, Array, Array]:
@@ -79,7 +79,7 @@ def _orthogonalise(regression: Regression, late: list[int]) -> tuple[Array, Arra
     early = [at for at in np.argsort(~constant, kind="stable") if at not in late]
     order = np.array(early + late)
     centred = design[:, order]
-    noise = 4 * regression.resolution[order] * np.sqrt(weights @ centred**2)
+    noise = 4 * np.take(regression.resolution, order) * np.sqrt(weights @ centred**2)
     # Beside an intercept, a column's origin should cost no accuracy.
     means = weights @ centred / weights.sum() * constant.any()
     means[0] = 0
@@ -105,11 +105,11 @@ class ResidualPath(BasePath):
     """
 
     def __init__(self, regression: Regression, lambdas: Array) -> None:
-        super().__init__(lambdas, list(regression.added), len(regression.rows), regression.formula)
+        super().__init__(lambdas, list(regression.added), len(regression.rows), regression.model)
         late = [column for columns in regression.added.values() for column in columns]
         self._columns, basis, self._whitener = _orthogonalise(regression, late)
-        self._rows = replace(regression.rows, values=basis)
-        self._regression, self._index = replace(regression, rows=self._rows), regression.index
+        self._rows = regression.rows = replace(regression.rows, values=basis)
+        self._regression, self._index = regression, regression.index
         for name, columns in regression.added.items():
             if not np.isin(columns, self._columns).any():
                 raise spanned_error(name)

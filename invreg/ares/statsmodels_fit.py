@@ -1,26 +1,19 @@
 """Reading the rows and terms out of fitted statsmodels results."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from invreg.ares.added import NOTHING_LEFT, added_text, check_margins, is_text
-from invreg.ares.statsmodels_formula import bare, column_names, formula_terms, plain, reproduces
+from invreg.ares.added import NOTHING_LEFT, is_text
+from invreg.ares.statsmodels_formula import Formula, rows_used
 from invreg.core.arrays import Array
-from invreg.formula.syntax import has_dot, written_terms
-from invreg.sample.aligning import on_rows_used, refuse_missing
-from invreg.sample.design import parse_terms
-from invreg.sample.local import LocalSample
-from invreg.sample.reading import fresh_name, read_arrays, read_formula
+from invreg.sample.aligning import on_rows_used
+from invreg.sample.reading import fresh_name, read_arrays
 from invreg.smooth.borrowed import Borrowed, NegativeBinomialP
 from invreg.smooth.families import Family, Gaussian
 from invreg.smooth.observations import Observations
-from invreg.tables.errors import nearest_column
-from invreg.tables.table import Table
 
 _HONOURED = {
     "OLS": (),
@@ -35,107 +28,82 @@ _HONOURED = {
 """The models that a path can follow, and what each takes for every row."""
 
 
-@dataclass(frozen=True, eq=False)
 class Regression:
-    """A regression with its added terms, in the rows of positive weight."""
+    """A copy of a regression's rows of positive weight, with the added columns after its own."""
 
-    rows: Observations
-    family: Family
-    response_name: str
-    names: list[str]
-    resolution: Array
-    """The relative rounding error of each column."""
-    added: dict[str, list[int]]
-    """The columns of each added term."""
-    index: Any
-    fitted: Array
-    """The means that the user's fit has."""
-    n_own: int
-    """The number of that fit's columns, which come first."""
-    formula: str
-    """The model without the added terms."""
+    def __init__(self, results: Any, added: Any, caller: Mapping[str, Any]) -> None:
+        model = _checked_model(results)
+        formula, nobs, given = Formula(model, caller), len(model.endog), []
+        self.names, self.n_own = list(formula.names), len(formula.names)
+        self.resolution = [float(np.finfo(float).eps)] * self.n_own
+        """The relative rounding error of each column."""
+        self.added, new = formula.split(added) if is_text(added) else ({}, None)
+        """The columns of each added term."""
+        design = [np.asarray(model.exog, dtype=float)]
+        for term, columns, rounding in _array(model, added) if new is None else formula.read(new):
+            self.added[term] = range(len(self.names), len(self.names) + columns.shape[1])
+            design.append(columns.to_numpy())
+            self.resolution += [rounding] * columns.shape[1]
+            for name in columns:
+                self.names.append(fresh_name(name, self.names))
+        if not self.added:
+            raise ValueError(NOTHING_LEFT)
 
+        def each_row(name: str, default: float) -> Array:
+            # A model holds any keyword that it was given, even one that it ignores.
+            value = getattr(model, name, None) if name in _HONOURED[type(model).__name__] else None
+            if value is None or np.all(value == default):
+                return np.full(nobs, default)
+            given.append(name)
+            return np.broadcast_to(np.asarray(value, dtype=float), nobs)
 
-def read_results(results: Any, added: Any, caller: Mapping[str, Any]) -> Regression:
-    """Copy what a path needs from the results."""
-    model = _checked_model(results)
-    nobs, names = len(model.endog), column_names(model)
-    design = np.asarray(model.exog, dtype=float)
-    entering: dict[str, list[int]] = {}
-    if is_text(added):
-        entering, text = _own_terms(model, added, caller)
-        new = _evaluate(model, text, caller) if text else None
-    else:
-        values = on_rows_used(added, "added", *_rows(model, added))
-        new = read_arrays({"added": values}, {"added": "w"})
-    resolution = np.full(len(names), np.finfo(float).eps)
-    if new is not None:
-        side, columns = new.sides["added"], new.columns("added")
-        entering |= {term.name: [len(names) + at for at in term.columns] for term in side.terms}
-        design = np.column_stack([design, columns.to_array()])
-        resolution = np.append(resolution, columns.resolution)
-        for name in side.names:
-            names.append(fresh_name(name, names))
-        grouping = {f.expression.name for f in side.factors if f.levels is not None}
-        factor = next((term for term in side.terms if grouping.issuperset(term.factors)), None)
-        if factor is not None and not model.k_constant:
-            # A factor's contrasts count on an intercept, which must then enter with them.
-            entering[factor.name].append(len(names))
-            design, names = np.column_stack([design, np.ones(nobs)]), [*names, "Intercept"]
-            resolution = np.append(resolution, 0)
-    if not entering:
-        raise ValueError(NOTHING_LEFT)
-
-    def each_row(name: str, default: float) -> Array:
-        # A model holds any keyword that it was given, even one that it ignores.
-        value = getattr(model, name, None) if name in _HONOURED[type(model).__name__] else None
-        return np.broadcast_to(np.asarray(default if value is None else value, dtype=float), nobs)
-
-    weights = each_row("weights", 1) * each_row("var_weights", 1) * each_row("n_trials", 1)
-    counts = each_row("freq_weights", 1)
-    offset = each_row("offset", 0) + each_row("exposure", 0)  # statsmodels holds its logarithm.
-    labels, name = model.data.row_labels, model.endog_names
-    used = weights * counts > 0
-    response = f"share of {name[0]}" if isinstance(name, list) else str(name)
-    endog = np.asarray(model.endog, dtype=float)[:, None]
-    rows = Observations(design, weights * counts, counts=counts, response=endog, offset=offset)
-    return Regression(
-        rows=rows.take(used),
-        family=_family(model),
-        response_name=response,
-        names=names,
-        resolution=resolution,
-        added=entering,
-        index=(pd.RangeIndex(nobs) if labels is None else labels)[used],
-        fitted=np.asarray(results.predict(), dtype=float)[used],
-        n_own=np.shape(model.exog)[1],
-        formula=f"{response} ~ {_staying(model, entering)} ({type(model).__name__})",
-    )
+        weights = each_row("weights", 1) * each_row("var_weights", 1) * each_row("n_trials", 1)
+        counts = each_row("freq_weights", 1)
+        offset = each_row("offset", 0) + each_row("exposure", 0)  # statsmodels holds its logarithm.
+        endog, weights = np.asarray(model.endog, dtype=float)[:, None], 1.0 * weights * counts
+        rows = Observations(
+            np.hstack(design), weights, counts=counts, response=endog, offset=offset
+        )
+        labels, name, used = model.data.row_labels, model.endog_names, weights > 0
+        self.rows, self.fitted = rows.take(used), np.asarray(results.predict(), dtype=float)[used]
+        self.index = (pd.RangeIndex(nobs) if labels is None else labels)[used]
+        self.response_name = f"share of {name[0]}" if isinstance(name, list) else str(name)
+        self.family, kind = _family(model)
+        self.model = f"{self.response_name} ~ {formula.without(self.added)} ({kind})"
+        """The model without the added terms, in words."""
+        self.model += f", with {' and '.join(given)}" * bool(given)
 
 
-def _staying(model: Any, entering: Mapping[str, list[int]]) -> str:
-    """Write the right side of the model without the terms that enter."""
-    leaving = {column for columns in entering.values() for column in columns}
-    terms = [(term.name or "1", term.columns[0]) for term in formula_terms(model)[0]]
-    terms = terms or [(name, at) for at, name in enumerate(column_names(model))]
-    return " + ".join(text for text, at in terms if at not in leaving) or "0"
+def _array(model: Any, added: Any) -> list[tuple[str, pd.DataFrame, float]]:
+    """Read new columns as `Formula.read` does new terms."""
+    given = on_rows_used(added, "added", *rows_used(model, added))
+    sample = read_arrays({"added": given}, {"added": "w"})
+    side, columns, found = sample.sides["added"], sample.columns("added"), []
+    table, constant = pd.DataFrame(columns.to_array(), columns=side.names), model.k_constant
+    for term in side.terms:
+        own = table.iloc[:, term.columns]
+        if not (term.numeric or constant):  # A factor's contrasts count on an intercept.
+            own, constant = own.assign(Intercept=1.0), True
+        found.append((term.name, own, columns.resolution[term.columns].max()))
+    return found
 
 
-def _family(model: Any) -> Family:
-    """Return the family that has the model's likelihood."""
+def _family(model: Any) -> tuple[Family, str]:
+    """Return the family that has the model's likelihood, and the kind of model in words."""
     from statsmodels.genmod import families
 
     kind, method = type(model).__name__, getattr(model, "loglike_method", None)
+    if kind == "GLM":
+        names = type(model.family).__name__, type(model.family.link).__name__
+        return Borrowed(model.family), "GLM: {}, with the {} link".format(*names)
     if kind in ("Logit", "Probit"):
-        return Borrowed(families.Binomial(getattr(families.links, kind)()))
+        return Borrowed(families.Binomial(getattr(families.links, kind)())), kind
     if method == "geometric":
-        return Borrowed(families.NegativeBinomial(alpha=1.0))
+        return Borrowed(families.NegativeBinomial(alpha=1.0)), f"{kind}, geometric"
     if kind.startswith("NegativeBinomial"):
         power = getattr(model, "parameterization", 1 if method == "nb1" else 2)
-        return NegativeBinomialP(power=power, centre=float(np.mean(model.endog)))
-    if kind == "Poisson":
-        return Borrowed(families.Poisson())
-    return Borrowed(model.family) if kind == "GLM" else Gaussian()
+        return NegativeBinomialP(power=power, centre=model.endog.mean()), f"{kind}, NB{power:g}"
+    return Borrowed(families.Poisson()) if kind == "Poisson" else Gaussian(), kind
 
 
 def _checked_model(results: Any) -> Any:
@@ -159,78 +127,3 @@ def _checked_model(results: Any) -> Any:
             "remove_data()."
         )
     return model
-
-
-def _own_terms(
-    model: Any, added: Any, caller: Mapping[str, Any]
-) -> tuple[dict[str, list[int]], str]:
-    """Return the columns of the terms that the model has, and the text of the others."""
-    names = column_names(model)
-    terms, categorical = formula_terms(model)
-    known = {bare(map(plain, term.factors)): list(term.columns) for term in terms}
-    known |= {bare([name]): [at] for at, name in enumerate(names)}
-    known |= {term.factors: list(term.columns) for term in terms}
-    response = str(model.endog_names)
-    written: list[tuple[str, ...]] = []
-    for item in [added] if isinstance(added, str) else added or [""]:
-        if item in names:
-            written.append((item,))
-        elif has_dot(added_text(item)) and hasattr(model.data, "frame"):
-            # As in invreg's own formulas, "." leaves out every column that the model reads.
-            code = " ".join([response, *(term.name for term in terms)])
-            words = re.findall(r"""(?<=Q\()".*?"|(?<=Q\()'.*?'|\w+""", code)
-            read = [word.strip("\"'") for word in words]
-            found = parse_terms(item, Table.of(_frame(model), transient=True), caller, read.copy)
-            written += [tuple(factor.text for factor in term) for term in found]
-        else:
-            written += written_terms(added_text(item))
-    if {bare([response]), bare([plain(response)])} & set(map(bare, written)):
-        raise ValueError(f"'{response}' is the response, so it cannot be added.")
-    own = {":".join(term): known[bare(term)] for term in written if bare(term) in known}
-    leaving = {column for columns in own.values() for column in columns}
-    last = [term for term in terms if leaving.issuperset(term.columns)]
-    check_margins(last, [term for term in terms if term not in last], categorical, intercept=False)
-    text = " + ".join(":".join(term) for term in written if bare(term) not in known)
-    return own, text
-
-
-def _rows(model: Any, given: Any) -> tuple[Any, Array]:
-    """Return an index for the data that the model was given, and the positions that it used.
-
-    statsmodels forgets the labels of dropped rows. A `given` table may still have them.
-    """
-    dropped = getattr(model.data, "missing_row_idx", None) or []
-    nrows, labels = len(model.endog) + len(dropped), model.data.row_labels
-    positions = np.delete(np.arange(nrows), dropped)
-    index = given.index if isinstance(given, pd.Series | pd.DataFrame) else pd.RangeIndex(nrows)
-    if len(index) == nrows and (labels is None or index[positions].equals(labels)):
-        return index, positions
-    labels = index if labels is None and len(index) == len(positions) else labels
-    stand_ins = positions.searchsorted(np.arange(nrows)).clip(max=len(positions) - 1)
-    return (pd.RangeIndex(nrows) if labels is None else labels[stand_ins]), positions
-
-
-def _frame(model: Any) -> pd.DataFrame:
-    frame = model.data.frame
-    return frame.to_pandas() if hasattr(type(frame), "to_pandas") else pd.DataFrame(frame)
-
-
-def _evaluate(model: Any, text: str, caller: Mapping[str, Any]) -> LocalSample:
-    """Evaluate new terms on the rows of the formula's data that the fit used."""
-    if getattr(model.data, "frame", None) is None:
-        raise ValueError(
-            f"{text!r} is not a column of the model, which has no formula to give it data. Pass "
-            f"new columns as an array. {nearest_column(text, column_names(model))}"
-        )
-    frame = _frame(model)
-    index, positions = _rows(model, frame)
-    if not index.equals(frame.index) or not reproduces(model, frame, positions, caller):
-        raise ValueError(
-            "The data has been changed since the fit: the formula no longer gives the fit's own "
-            "columns. Fit again, or pass the new columns as an array."
-        )
-    used = np.isin(np.arange(len(frame)), positions)
-    sample = read_formula({"added": text}, frame, caller, used).local("ares_path")
-    sample.refuse("ares_path")
-    refuse_missing(sample.n_missing, repr(text))
-    return sample

@@ -183,6 +183,72 @@ def engine(request, monkeypatch):
         monkeypatch.setattr(statsmodels.formula.options, "formula_engine", request.param)
     elif request.param == "formulaic":
         pytest.skip("this statsmodels reads formulas with patsy alone")
+    return request.param
+
+
+CROSSED = DATA.assign(h=RNG.choice(["u", "v"], 120), k=RNG.integers(3, size=120), b=DATA.v > 0)
+CROSSED = CROSSED.assign(y=DATA.y.mask(DATA.w > 1.5)).reset_index(drop=True)
+
+
+@pytest.mark.parametrize(
+    ("terms", "added", "same"),
+    [
+        ("x + g", "x:g", None),
+        ("x + g + h", "g:h + x:h", None),
+        ("x * g + h * g + x:h", "x:g:h", None),
+        ("x + x:g", "h + x:h", None),
+        ("w:g", "w:h", None),
+        ("g", "w:g", None),
+        ("x", "g * h", None),
+        ("0 + x", "g + h", None),
+        ("0 + g", "h + g:h", None),
+        ("w + b", "b:w", None),
+        ("w + C(k)", "w:C(k)", None),
+        ("w + C(k)", "w:k", None),
+        ("g + center(w)", "center(w):g", None),
+        ("g + bs(w, df=4)", "g:bs(w, df=4)", None),
+        ("x", "bs(w, df=4) + I(v ** 2)", None),
+        ("C(g) + C(h)", "g:h", "C(g):C(h)"),
+        ("g + np.log(case)", "log(case):C(g)", "np.log(case):g"),
+        ("w + C(g, {sum})", "w:g", "w:C(g, {sum})"),
+        ("w + C(g, {sum})", "w:C(g, {sum})", None),
+    ],
+)
+def test_the_path_ends_at_the_fit_of_the_larger_formula(engine, terms, added, same):
+    def written(text):
+        return text.format(sum="Sum" if engine == "patsy" else "contr.sum")
+
+    small = smf.ols(written(f"y ~ {terms}"), CROSSED).fit()
+    large = smf.ols(written(f"y ~ {terms} + {same or added}"), CROSSED).fit()
+    params = invreg.ares_path(small, written(added), [0, 1]).params
+    assert sorted(params) == sorted(large.params.index)
+    close(params.loc[1, large.params.index], large.params)
+    close(params.loc[0], small.params.reindex(params.columns, fill_value=0), atol=1e-10)
+
+
+def test_what_only_invreg_can_read_is_coded_beside_the_model_too(engine):
+    data = CROSSED.dropna().assign(**{"a b": CROSSED.v, "s.t": CROSSED.h})
+    res = smf.ols("y ~ w + g", data).fit()
+    params = invreg.ares_path(res, "`a b` + `a b`:g + factor(k) + w:factor(k) + w:s.t", [1]).params
+    large = smf.ols("y ~ v * g + w * C(k) + w:h", data).fit().params
+    ours = ["a b", "a b:g[T.b]", "w", "w:factor(k)[T.2]", "w:s.t[T.v]"]
+    close(params.loc[1, ours], large[["v", "v:g[T.b]", "w", "w:C(k)[T.2]", "w:h[T.v]"]])
+
+
+def test_a_new_factor_keeps_its_contrast_and_an_array_brings_an_intercept():
+    data = CROSSED.assign(**{"a b": CROSSED.g})
+    params = invreg.ares_path(smf.ols("y ~ w", data).fit(), "C(`a b`, Sum)", [1]).params
+    close(params.loc[1], smf.ols("y ~ w + C(g, Sum)", data).fit().params.iloc[[0, 3, 1, 2]])
+    params = invreg.ares_path(smf.ols("y ~ 0 + w", data).fit(), data.g, [1]).params
+    large = smf.ols("y ~ w + g", data).fit().params
+    close(params.loc[1, large.index], large)
+
+
+@pytest.mark.parametrize("added", ["w", "x:g", "h", "x:n"])
+def test_columns_of_the_string_type(engine, added):
+    data = CROSSED.assign(n=CROSSED.k).astype(dict.fromkeys("ghn", "string"))
+    small, large = (smf.ols(f"y ~ x + g + n{more}", data).fit() for more in ("", f" + {added}"))
+    close(invreg.ares_path(small, added).params.loc[1, large.params.index], large.params)
 
 
 @pytest.mark.parametrize("formula", ["y ~ x", "np.log(y) ~ np.log(case)", "np.log(y) ~ 1", "y ~ g"])
