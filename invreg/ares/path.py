@@ -95,12 +95,14 @@ class BasePath(ABC):
     def _captioned(self, **options: Any) -> Scene:
         """The scene, with all that a reader needs who has only the picture."""
         scene = self._scene(**options)
+        counted = f"cases, counted in {scene.nrows:,} " * (scene.nrows != self.nobs)
         caption = [
-            f"At λ = 0 the model is {self._formula}, fitted to n = {self.nobs:,} rows.",
+            f"At λ = 0 the model is {self._formula}, fitted to n = {self.nobs:,} {counted}rows.",
+            *self._notes,
             f"Added: {self.added}. At λ, each added coefficient is λ times its value in the full "
             "fit, and the rest of the model is fitted around it.",
         ]
-        return replace(scene, caption=[*caption, *scene.caption, *self._notes])
+        return replace(scene, caption=[*caption, *scene.caption])
 
     def _by_lambda(self, values: Array, columns: Any) -> pd.DataFrame:
         return pd.DataFrame(values, pd.Index(self.lambdas, name="lambda"), columns)

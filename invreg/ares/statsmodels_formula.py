@@ -106,7 +106,7 @@ class Formula:
         leaving = {column for columns in added.values() for column in columns}
         terms = {term.columns[0]: term.name for term in self.terms} or dict(enumerate(self.names))
         staying = [text for at, text in terms.items() if at not in leaving]
-        constant = "" in staying or (staying and not self.terms)
+        constant = "" in staying or (staying and not self.terms and self.model.k_constant)
         return " + ".join(filter(None, staying if constant else ["0", *staying])) or "1"
 
     def split(self, added: Any) -> tuple[dict[str, Sequence[int]], str]:

@@ -26,16 +26,17 @@ from invreg.graphics.scene import (
 from invreg.graphics.thinning import choose_points, point_style
 
 _MAX_BYTES, _MAX_POINTS, _MAX_MARKS = 300_000, 1000, 256
+_LAYERS = ("curve", "intervals", "lines")
 _GRID = 9999
 """Coordinates are stored as whole numbers, from 0 to this across each axis."""
 
 
 def render_page(scene: Scene, added: Sequence[str]) -> str:
     """Return the HTML of a page that shows the scene with a slider and a play button."""
-    frames = [scene.frame(value) for value in KEY_LAMBDAS]
-    page = _render(scene, added, frames, _MAX_POINTS, _MAX_MARKS)
-    if len(page.encode()) >= _MAX_BYTES:  # Every layer is full, and none moves in straight lines.
-        page = _render(scene, added, frames, _MAX_POINTS // 2, _MAX_MARKS // 2)
+    frames, share = [scene.frame(value) for value in KEY_LAMBDAS], 1
+    # Marks that do not move in straight lines need every frame, and may have to be fewer.
+    while len((page := _render(scene, added, frames, share)).encode()) >= _MAX_BYTES and share < 8:
+        share *= 2
     return page
 
 
@@ -48,12 +49,11 @@ def embed_page(scene: Scene, added: Sequence[str]) -> str:
     )
 
 
-def _render(
-    scene: Scene, added: Sequence[str], frames: list[Frame], most_points: int, most_marks: int
-) -> str:
+def _render(scene: Scene, added: Sequence[str], frames: list[Frame], share: int) -> str:
+    """Fill in the page, with one in `share` of the marks that it may hold."""
     ranges, first = scene.limits(frames), frames[0]
-    kept = {name: _spread(scene.members(first, name), most_marks) for name in vars(first)}
-    kept["points"], kept["extremes"] = _points(scene, frames, most_points)
+    kept = {name: _spread(scene.members(first, name), share) for name in _LAYERS}
+    kept["points"], kept["extremes"] = _points(scene, frames, _MAX_POINTS // share)
     layers, groups = {}, {}
     for name, rows in kept.items():
         layer = "points" if name == "extremes" else name
@@ -62,19 +62,18 @@ def _render(
         layers[name] = _tracks(shares.clip(-1, 2) * _GRID)
         groups[name] = scene.members(first, layer)[rows].tolist() if scene.groups else None
     counts = [
-        (len(kept["points"]), scene.nobs, "points"),
+        (len(kept["points"]), scene.nrows, "points"),
         (len(kept["curve"]), len(first.curve), "subsets"),
     ]
     shown = ", ".join(f"{some:,} of {n:,} {what}" for some, n, what in counts if 0 < some < n)
     caption = [*scene.caption, *[f"Drawn: {shown}."] * bool(shown)]
     if len(kept["extremes"]):
         caption[-1] += " The dots are a fair sample, and the crosses are extremes added to it."
-    moving = layers["points"] + layers["curve"] + layers["smooth"]
+    moving = layers["points"] + layers["curve"]
     data: dict[str, Any] = {
         "layers": layers,
         "groups": groups,
         "colors": GROUP_COLORS,
-        "trace": first.trace,
         "joined": first.joined,
         "grid": _GRID,
         "ranges": ranges.tolist(),
@@ -123,10 +122,10 @@ def _points(scene: Scene, frames: list[Frame], most: int) -> tuple[NDArray[np.in
     return fair[rows[~more]], np.append(known, fair[rows[more]])
 
 
-def _spread(members: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+def _spread(members: NDArray[np.intp], share: int) -> NDArray[np.intp]:
     """Return evenly spaced marks of each group, with both its ends."""
     groups = [np.flatnonzero(members == group) for group in np.unique(members)]
-    each = max(most // max(len(groups), 1), 24)
+    each = max(_MAX_MARKS // max(len(groups), 1), 24) // share
     steps = [np.linspace(0, len(g) - 1, min(len(g), each)).round().astype(int) for g in groups]
     return np.concatenate([members[:0], *map(np.take, groups, steps)])
 

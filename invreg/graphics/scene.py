@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 CURVE_COLOR, LINE_COLOR, POINT_COLOR = "#1f5fa8", "#d9730d", "#7a7a7a"
-# Mid-tones, which stand out on a light page and on a dark one.
+# Mid-tones, with a contrast of 3 to 1 on a light page and on a dark one.
 GROUP_COLORS = (
-    "#2b7bba", "#e07b12", "#2a9d5c", "#d1444a", "#8e6bc0", "#a06a4f", "#d566b0",
-    "#7f7f7f", "#a5a51f", "#1aa7b8", "#6f9fe8", "#c9a227", "#74b83a", "#f08070",
-    "#b48ee0", "#c49a7a", "#a83a78", "#5d7f8f", "#6b7f2a", "#4fc0a0",
+    "#2b7bba", "#dc7912", "#2a9d5c", "#d1444a", "#8e6bc0", "#a06a4f", "#d566b0",
+    "#7f7f7f", "#97971c", "#19a1b2", "#6794d8", "#b18f21", "#66a232", "#dc7566",
+    "#a783d0", "#b18b6e", "#ad3c7b", "#5d7f8f", "#6b7f2a", "#42a387",
 )  # fmt: skip
 KEY_LAMBDAS = np.arange(21) / 20
 
@@ -34,11 +34,6 @@ class Frame:
     """A ribbon, laid out like `intervals`."""
 
     @property
-    def trace(self) -> str:
-        """The layer that is drawn as one line."""
-        return "smooth" if len(self.smooth) else "curve"
-
-    @property
     def joined(self) -> bool:
         """Whether the levels are joined. Beside their own lines or a smooth, that would confuse."""
         return not len(self.lines) and not len(self.smooth)
@@ -48,14 +43,14 @@ class Frame:
 class Scene:
     """A frame for each λ, with the words around it.
 
-    The points of every frame are the same rows, chosen from `nobs`.
+    The points of every frame are the same rows, chosen from `nrows`.
     """
 
     frame: Callable[[float], Frame]
     xlabel: str
     ylabel: str
     title: str = ""
-    nobs: int = 0
+    nrows: int = 0
     zero_line: bool = False
     legend: Mapping[str, str] = field(default_factory=dict)
     """What the marks of each layer are."""

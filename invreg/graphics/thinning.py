@@ -45,11 +45,6 @@ def choose_points(
     return rows, np.arange(len(rows)) >= len(sample)
 
 
-def thin(*columns: ArrayLike, limit: int = MAX_POINTS) -> NDArray[np.intp]:
-    """Return the rows of `choose_points`, for a picture that makes no claim about density."""
-    return choose_points(*columns, limit=limit)[0]
-
-
 def _shares(column: NDArray[np.float64]) -> NDArray[np.float64]:
     """Measure a column as a share of its range. What is not finite counts as the lowest."""
     column = np.where(np.isfinite(column), column, np.nan)

@@ -42,7 +42,7 @@ def classical_scenes(problem: Problem, columns: Array, spline: Spline) -> list[S
     def scatter(x: Array, y: Array, under: Frame, *words: str) -> Scene:
         chosen, extreme = choose_points(x, y)
         frame = replace(under, points=marks_at(x, y)[chosen])
-        return Scene(lambda _: frame, words[0], words[1], words[2], sample.nobs, extreme=extreme)
+        return Scene(lambda _: frame, words[0], words[1], words[2], sample.nrows, extreme=extreme)
 
     def stage(x: Array, origin: float, rise: float, *words: str) -> Scene:
         ends = np.array([x.min(), x.max()])

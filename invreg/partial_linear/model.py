@@ -379,6 +379,7 @@ def path_along(
     sample: LocalSample,
     z: pd.Series,
     made_of: Sequence[Term],
+    meaning: str,
     linear: Side | None,
     lambdas: Any,
     added: Any,
@@ -388,7 +389,8 @@ def path_along(
     """Follow the curve of a sample's response along a reduced predictor, as terms enter.
 
     `z` has a name, and a value for each row used. It is a combination of the terms `made_of`,
-    which therefore cannot be added. The terms of `linear` stay in the fit throughout.
+    which therefore cannot be added, and `meaning` says how it rises with them. The terms of
+    `linear` stay in the fit throughout.
     """
     arrays, sides = {COMPACT: z.to_frame()}, ["response", *["linear"] * bool(linear)]
     if linear:
@@ -412,7 +414,7 @@ def path_along(
     _warn_of_set_aside(along, estimates)
     notes = (
         f"{z.name} is the reduction's first direction, a combination of "
-        f"{', '.join(term.name for term in made_of)}. It stays fixed as the terms enter.",
+        f"{', '.join(term.name for term in made_of)}. It stays fixed as the terms enter. {meaning}",
         "The direction was estimated from these same rows, and the intervals take it as known, so "
         "they are too narrow. Read them as a lower bound on the uncertainty, not as a test.",
     )

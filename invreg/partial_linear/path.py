@@ -18,7 +18,13 @@ from invreg.partial_linear.estimates import NestedFits
 from invreg.partial_linear.fitted import Lines, interpolation
 from invreg.partial_linear.rowwise import Rowwise
 from invreg.partial_linear.scenes import curve_scene
-from invreg.partial_linear.terms import column_names, factor_name, group_labels, written_formula
+from invreg.partial_linear.terms import (
+    column_names,
+    factor_name,
+    group_labels,
+    written_formula,
+    written_options,
+)
 from invreg.sample.local import Sample
 from invreg.tables.errors import listing
 
@@ -79,6 +85,8 @@ class AresPath(BasePath):
         notes: tuple[str, ...] = (),
     ) -> None:
         formula = written_formula(sample, fits.added)
+        options = " ".join(written_options(sample, outcome.family))
+        notes = (options, *notes) if options else notes
         super().__init__(lambdas, fits.added, sample.nobs, formula, notes)
         self._sample, self._outcome, self._fits = sample, outcome, fits
         self._lines = fits.end.lines.fit

@@ -100,7 +100,7 @@ def curve_scene(
     if alpha is not None and with_intervals:
         legend["intervals"] = f"{100 * (1 - alpha):.6g}% interval"
         caption.append(f"Each {legend['intervals']} is for one level, not for the whole curve.")
-    scene = Scene(frame, z, shown.label + note, title, sample.nobs, legend=legend, caption=caption)
+    scene = Scene(frame, z, shown.label + note, title, sample.nrows, legend=legend, caption=caption)
     widths = np.ones(known.sum()) if reaches is None else reaches(1.0)[known]
     scene = _framed(replace(scene, extreme=extreme), widths <= _VAGUE * np.median(widths))
     return _in_groups(sample, replace(scene, membership=members)) if labels else scene
@@ -164,7 +164,7 @@ def _reaches(fits: NestedFits, alpha: float) -> Callable[[float], Array] | None:
 
 def bare_scene(sample: Sample, label: str, by_group: bool) -> Scene:
     """Stage nothing but a line at 0, for a slope or a difference to stand on."""
-    scene = Scene(lambda _: Frame(), z_name(sample), label, nobs=sample.nobs, zero_line=True)
+    scene = Scene(lambda _: Frame(), z_name(sample), label, nrows=sample.nrows, zero_line=True)
     scene = replace(scene, holds=np.array([[np.nan, 0.0]]))
     return _in_groups(sample, scene) if by_group else scene
 

@@ -20,10 +20,12 @@ from invreg.formula.factor import Factor
 from invreg.formula.syntax import written_function, written_terms
 from invreg.outcome import Outcome
 from invreg.sample.aligning import on_sample
-from invreg.sample.design import COMPACT
+from invreg.sample.design import COMPACT, OFFSETS
 from invreg.sample.local import LocalSample, Sample
 from invreg.sample.reading import with_arrays
-from invreg.smooth.families import Gaussian
+from invreg.smooth.exponential import Exponential
+from invreg.smooth.families import Family, Gaussian
+from invreg.smooth.hazard import Hazard
 from invreg.tables.errors import FormulaError, listing
 
 LINEAR_SIDES = ("linear", "added", "later")
@@ -104,6 +106,32 @@ def written_formula(sample: Sample, absent: Sequence[str] = ()) -> str:
     right = [term.text for term in linear_terms(sample) if term.name not in absent]
     right.append(cut.text if cut.function == COMPACT else f"{COMPACT}({cut.text})")
     return f"{sample.sides['response'].text} ~ {' + '.join(right)}"
+
+
+def written_options(sample: Sample, family: Family) -> list[str]:
+    """Say in sentences what `written_formula` leaves out of the model."""
+    said = []
+    if isinstance(family, Exponential):
+        shape = "power" if family.name == "Tweedie" else "alpha"
+        value = "is estimated" if family.n_parameters else f"is {family.shape or 0:g}"
+        said.append(f"The family is {family.name}, with the {family.link_name} link.")
+        said += [f"Its {shape} {value}."] * bool(family.shape)
+    elif not isinstance(family, Gaussian):
+        name = "proportional hazards" if isinstance(family, Hazard) else family.name
+        said.append(f"The family is {name}.")
+    said += [
+        f"The {side} is {sample.sides[side].text}." for side in OFFSETS if side in sample.sides
+    ]
+    for side, own in zip(STRATA, ("curve", "absorbed intercept"), strict=True):
+        if side in sample.sides:
+            said.append(f"Each level of {factor_name(sample, side)} has its own {own}.")
+    said += ["The rows have unequal weights."] * sample.weighted
+    if ways := [
+        f"{count:,} {'periods along' if option == 'time' else 'clusters of'} {name}"
+        for option, name, count in filter(None, [sample.clustering, sample.crossing])
+    ]:
+        said.append(f"The intervals allow for dependence within {' and '.join(ways)}.")
+    return said
 
 
 def without_terms(sample: Sample, names: Sequence[str]) -> Sample:

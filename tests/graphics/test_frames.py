@@ -39,4 +39,4 @@ def test_the_start_stays_in_view_in_the_frames_and_the_animation(tmp_path):
     assert "Constrained" not in type(plt.gcf().get_layout_engine()).__name__
     movie.save(tmp_path / "ares.gif", writer="pillow", dpi=20)
     for ax in (last, plt.gca()):
-        close(artists(ax, "start")[0].get_xydata(), SCENE.frame(0).smooth[:40])
+        close(artists(ax, "start")[0].get_xydata(), SCENE.frame(0).curve[:6])

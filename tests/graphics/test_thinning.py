@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
 
-from invreg.graphics.thinning import choose_points, thin
+from invreg.graphics.thinning import choose_points
+
+
+def thin(*columns, **options):
+    return choose_points(*columns, **options)[0]
 
 
 def test_few_points_are_all_kept():

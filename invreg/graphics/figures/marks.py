@@ -61,7 +61,7 @@ class Marks:
         ax.set(xlim=ranges[0], ylim=ranges[1])
         ax.set(xlabel=literal(scene.xlabel), ylabel=literal(scene.ylabel))
         if len(frame.points):
-            note_thinning(ax, len(frame.points), scene.nobs, int(scene.extremes(frame).sum()))
+            note_thinning(ax, len(frame.points), scene.nrows, int(scene.extremes(frame).sum()))
         self.move(frame)
 
     def _by_group(self, frame: Frame, layer: str) -> list[Floats]:
@@ -92,13 +92,13 @@ class Marks:
         self.band.set(verts=ribbons, facecolor=self.colors)
 
     def keep_start(self) -> None:
-        """Leave the curve at λ = 0 faintly in view."""
+        """Leave the curve at λ = 0 in view, dashed."""
         start = self.scene.frame(0.0)
         if len(start.curve):
-            style: dict[str, Any] = {"ls": "--", "lw": 1.1, "alpha": 0.45}
-            for marks, color in zip(self._by_group(start, start.trace), self.colors, strict=True):
+            style: dict[str, Any] = {"ls": "--", "lw": 1.1}
+            for marks, color in zip(self._by_group(start, "curve"), self.colors, strict=True):
                 self.ax.plot(*marks.T, color=color, zorder=1.5, gid="start", **style)
-            ink = "0.2" if self.scene.groups else CURVE_COLOR
+            ink = POINT_COLOR if self.scene.groups else CURVE_COLOR
             self.keys["at λ = 0"] = Line2D([], [], color=ink, **style)
 
     def add_legend(self, below: bool = False) -> None:

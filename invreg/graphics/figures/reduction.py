@@ -27,7 +27,7 @@ from invreg.graphics.figures.canvas import (
     wrapped,
 )
 from invreg.graphics.scatters import Coordinate, Curve, RowsShown, Scatter, Surface, SurvivalCurves
-from invreg.graphics.thinning import choose_points, point_style, thin
+from invreg.graphics.thinning import choose_points, point_style
 
 _MAX_NAMED_CLASSES = 20
 _MAX_EIGENVALUES = 20
@@ -155,7 +155,7 @@ def draw_influence(distances: Array, labels: Any, ax: Axes | None) -> Figure:
     figure, ax = get_axes(ax, (6.5, 3.8))
     total = len(distances)
     largest = np.argsort(-distances, kind="stable")[:_LABELLED_ROWS]
-    rows = np.union1d(thin(np.arange(total), distances), largest)
+    rows = np.union1d(choose_points(np.arange(total), distances)[0], largest)
     ax.scatter(rows, distances[rows], **point_style(len(rows)))
     ax.vlines(largest, 0, distances[largest], color="C3", linewidth=0.8)
     ax.scatter(largest, distances[largest], color="C3", s=22)

@@ -12,6 +12,8 @@ from invreg.sample.reading import caller_names
 from invreg.tables.errors import listing
 
 _PURPOSE = "ares_path"
+_NAMED = 5
+"""Predictors in the caption's account of the direction."""
 
 
 def ares_path(
@@ -67,4 +69,14 @@ def ares_path(
     reduced = project(sample, fit.subspace, unit_length(fit.vectors(1)))
     z = pd.Series(reduced[:, 0], name=direction_labels(1)[0])
     predictors, groups = sample.sides["predictors"].terms, sample.sides.get("groups")
-    return path_along(sample, z, predictors, groups, lambdas, added, partition, caller)
+    weights = fit.vectors(1)[:, 0] * fit.subspace.scale
+    meaning = _meaning(pd.Series(weights, sample.sides["predictors"].names))
+    return path_along(sample, z, predictors, meaning, groups, lambdas, added, partition, caller)
+
+
+def _meaning(direction: pd.Series) -> str:
+    """Say what moving right means, from a direction's standardised coefficients."""
+    ranked = direction[abs(direction) > 0].sort_values(key=abs, ascending=False, kind="stable")
+    moves = [f"{'higher' if size > 0 else 'lower'} {name}" for name, size in ranked.items()]
+    said = ", ".join(moves[:_NAMED]) + ", and so on" * (len(moves) > _NAMED)
+    return f"Moving right along it means, in order of weight: {said}."
