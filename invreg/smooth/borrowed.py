@@ -154,6 +154,8 @@ def maximum_likelihood(family: Family, rows: Observations, guess: Array | None) 
 
 def _maximum(family: Family, rows: Observations, start: Array, tolerance: float) -> Maximum | None:
     predictor = LinearPredictor(None, slice(None), start, Penalty(np.zeros((len(start),) * 2)))
+    # As precisions, the weights have no bearing on when the fit stops, whatever their size.
+    rows = replace(rows, weights=None, counts=None, precisions=rows.case_weights[:, None])
     if len(start):
         found = fit(predictor, family, rows, steps=200, tolerance=tolerance)
         if not found.decrement < max(tolerance, _ACCEPTED):

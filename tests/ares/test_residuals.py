@@ -1,4 +1,5 @@
 import numpy as np
+import patsy
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula
@@ -152,6 +153,24 @@ def test_origins_and_units_change_nothing(family):
     assert list(invreg.ares_path(res, USED.x**2, [1]).params) == ["Intercept", "x", "x_"]
 
 
+@pytest.mark.parametrize("size", [1e-30, 1e30])
+def test_the_size_of_the_weights_changes_nothing(size):
+    def paths(weights):
+        gamma = sm.families.Gamma(sm.families.links.Log())
+        wls = smf.wls("y ~ x", USED, weights=weights).fit()
+        glm = smf.glm("y ~ x", USED, family=gamma, var_weights=weights)
+        fits = wls, glm.fit(tol=1e-10, tol_criterion="params")
+        return [invreg.ares_path(res, "w", LAMBDAS).params for res in fits]
+
+    close(paths(size * USED.case.to_numpy()), paths(USED.case.to_numpy()), rtol=1e-7)
+
+
+@pytest.mark.parametrize(("origin", "slope"), [(0, 0), (3, 2), (1e9, 1)])
+def test_an_exact_fit(origin, slope):
+    data = USED.assign(y=origin + slope * USED.w)
+    close(invreg.ares_path(smf.ols("y ~ x", data).fit(), "w").resid(1), 0, atol=1e-5)
+
+
 def test_a_glm_path_converges_for_huge_counts_and_an_empty_class():
     data = USED.assign(events=np.random.default_rng(0).poisson(1e9 * np.exp(USED.w / 3)))
     path = invreg.ares_path(smf.glm("events ~ x", data, family=sm.families.Poisson()).fit(), "w")
@@ -244,6 +263,7 @@ def test_a_new_factor_keeps_its_contrast_and_an_array_brings_an_intercept():
     close(params.loc[1, large.index], large)
 
 
+@pytest.mark.skipif(patsy.__version__ < "1.0.2", reason="patsy cannot fit such columns")
 @pytest.mark.parametrize("added", ["w", "x:g", "h", "x:n"])
 def test_columns_of_the_string_type(engine, added):
     data = CROSSED.assign(n=CROSSED.k).astype(dict.fromkeys("ghn", "string"))
