@@ -16,6 +16,7 @@ from invreg.partial_linear import (
     PartialLinearAVResults,
     ShapeTest,
 )
+from invreg.predictions import Predictions
 from invreg.reduction import migrations as _migrations  # noqa: F401
 from invreg.reduction.analysis.bootstrap import BootstrapResults
 from invreg.reduction.analysis.influence import Influence
@@ -26,11 +27,7 @@ from invreg.reduction.first_moment.inverse_curves import InverseRegressionResult
 from invreg.reduction.first_moment.shapes import SeparateInverseRegressionResults
 from invreg.reduction.inverse.results import ReductionResults
 from invreg.reduction.inverse_regression import InverseRegression
-from invreg.reduction.multi_index import (
-    MultiIndexRegression,
-    MultiIndexRegressionResults,
-    Predictions,
-)
+from invreg.reduction.multi_index import MultiIndexRegression, MultiIndexRegressionResults
 from invreg.reduction.phd import PrincipalHessianDirections, PrincipalHessianDirectionsResults
 from invreg.reduction.save import SlicedAverageVariance, SlicedAverageVarianceResults
 from invreg.reduction.separate import SeparateInverseRegression

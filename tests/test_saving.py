@@ -144,6 +144,13 @@ FITS = {
     "survival": lambda data: invreg.MultiIndexRegression.from_formula(
         "Surv(M, k > 1) ~ L + W + S", data
     ).fit(),
+    "multi-index-surface": lambda data: invreg.MultiIndexRegression.from_formula(
+        "I((L - 200) * (W - 35)) ~ s(L) + W + S", data
+    ).fit(2),
+    "multi-index-counts": lambda data: invreg.MultiIndexRegression.from_formula(
+        "k ~ s(L) + W + offset(log(w))", data, family=sm.families.Poisson(), groups="bed"
+    ).fit(1),
+    "many-labels": lambda data: sir("C(n) ~ L + W + S")(data.assign(n=data.index % 31)),
     "counted-series": sir("M ~ L + W + S", freq_weights="k", time="W"),
     "clustered-partial": partial("S ~ W + partition(M, 4)", added="L", cluster="tag"),
     "classes": sir("grade ~ L + W + S"),
@@ -249,6 +256,10 @@ def write(folder, names=FITS):
         for file, whole in files:
             expected[file], more[file] = figures(res, whole), details(res, file)
             res.save(folder / f"{file}.pickle", remove_data=not whole and "dask" not in name)
+    for name in ("classes-without-data", "multi-index-chosen-without-data"):  # saved once more
+        res, file = invreg.load(FOLDER / "format-2" / f"{name}.pickle"), f"older-{name}"
+        expected[file], more[file] = figures(res, False), details(res, file)
+        res.save(folder / f"{file}.pickle")
     (folder / "values.plain").write_bytes(pickle.dumps(saving._to_plain(VALUES), protocol=4))
     (folder / "expected.json").write_text(json.dumps(expected))
     (folder / "details.json").write_text(json.dumps(more, indent=0))
@@ -356,15 +367,14 @@ def test_the_state_is_plain_and_the_summary_survives(name):
 @pytest.mark.parametrize("name", FITS)
 def test_without_data_the_size_does_not_grow(name):
     sizes = []
-    averaged = name in ("multi-index-chosen", "survival")  # Its smoother fills up to 200 centres.
-    for n in (6000, 18_000) if averaged or "survival" in name else (300, 6000):
+    for n in (6000, 18_000) if "survival" in name else (300, 6000):
         res = FITS[name](simulate(n))
         res.remove_data()
         sizes.append(len(pickle.dumps(res)))
     longest_path = 48 * 9 * 8 * ("sparse" in name)  # A lasso's path ends soon after its best.
     spline = getattr(res, "cov_type", None) == "robust"  # Its knots grow as the cube root of n.
-    first = 10**6 if averaged else sizes[0]  # Which of its fits get any weight varies.
-    assert sizes[1] < (2 if spline else 1.1) * first + longest_path
+    bends = 40_000 * hasattr(res, "mean_dimension")  # More rows may support all a link's bends.
+    assert sizes[1] < (2 if spline else 1.1) * sizes[0] + longest_path + bends
     with pytest.raises(ValueError, match="removed"):
         res.predict() if hasattr(res, "curve") else res.transform(d=1)
 

@@ -45,7 +45,8 @@ def test_equals_the_model(name, data):
     res = getattr(invreg, name)(*arrays, weights=weights).fit()
     step = getattr(transformers, name)().set_output(transform="pandas")
     reduced = step.fit_transform(x, y, sample_weight=weights)
-    assert_allclose(reduced, res.transform(d=max(res.dimension, 1)), atol=1e-10)
+    centred = x - np.average(x, axis=0, weights=weights)
+    assert_allclose(reduced, centred @ res.directions(max(res.dimension, 1)), atol=1e-10)
     assert reduced.index.equals(x.index)
     assert reduced.columns.tolist() == step.get_feature_names_out().tolist()
 
@@ -196,13 +197,34 @@ def test_the_package_does_not_import_scikit_learn():
 
 def test_the_regressor_and_the_classifier_equal_the_model(data):
     x, y, weights = data
-    res = invreg.MultiIndexRegression(y, x, target="mean", weights=weights).fit()
+    res = invreg.MultiIndexRegression(y, x, curves=True, target="mean", weights=weights).fit()
     regressor = transformers.MultiIndexRegressor().fit(x, y, sample_weight=weights)
     assert_allclose(regressor.predict(x), res.predict())
     assert_allclose(regressor.components_.T, res.directions())
     labels = np.array(["c", "a", "b"])[np.digitize(y + np.log(weights), [-0.5, 1])]
     classifier = transformers.MultiIndexClassifier(1).fit(x, labels)
-    expected = invreg.MultiIndexRegression(labels, x).fit(1).predict()
+    expected = invreg.MultiIndexRegression(labels, x, curves=True).fit(1).predict()
     assert_allclose(classifier.predict_proba(x), expected[classifier.classes_])
     classifier.fit(x, labels, sample_weight=labels != "b")
     assert classifier.predict_proba(x).max(axis=0).astype(bool).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("name", PREDICTORS)
+def test_whole_weights_equal_repeated_rows(name, data):
+    x, y, noise = (np.asarray(each)[:150] for each in data)
+    y = y + np.log(noise) > 0 if "Classifier" in name else y
+    counts = np.random.default_rng(0).integers(0, 4, 150)
+    weighted = getattr(transformers, name)().fit(x, y, sample_weight=counts)
+    repeated = getattr(transformers, name)().fit(x.repeat(counts, axis=0), y.repeat(counts))
+    method = "predict_proba" if "Classifier" in name else "predict"
+    assert_allclose(getattr(weighted, method)(x), getattr(repeated, method)(x), atol=1e-8)
+
+
+def test_the_regressor_reads_records_as_survival(data):
+    x, _, noise = data
+    life = noise * np.exp(x.a.to_numpy())
+    records = np.rec.fromarrays([life < 1, life.clip(max=1)], names="dead,days")
+    res = invreg.MultiIndexRegression(invreg.Surv(records.days, records.dead), x, curves=True).fit()
+    medians = transformers.MultiIndexRegressor().fit(x, records).predict(x)
+    assert_allclose(medians, res.predict())
+    assert np.isinf(medians[x.a > 1]).all()

@@ -35,7 +35,6 @@ LAYERS = [
 ARRAYS_ONLY = {"core", "stats", "smooth", "forward", "graphics"}
 REDUCTION = [
     "common",
-    "forward",
     "analysis",
     "multi_index",
     "inverse",

@@ -137,9 +137,9 @@ class Step(NamedTuple):
     agreement: float = np.nan
     """The least canonical correlation of the two halves' indices."""
 
-    def fault(self, min_gain: float) -> str | None:
+    def fault(self, min_gain: float, alpha: float = ALPHA) -> str | None:
         """Why the direction is left out, if it is. With a `min_gain` of 0 only the test counts."""
-        if not self.test.pvalue < ALPHA:
+        if not self.test.pvalue < alpha:
             return "not significant"
         if min_gain and self.gain < min_gain:
             return "gains little"

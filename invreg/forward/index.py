@@ -130,8 +130,13 @@ class IndexPredictor:
 
     def constraints(self, gram: Array) -> Array:
         """The link may not move as those steps would, so C is as free as any slopes are."""
-        constraints = gram @ self._redundant()
+        redundant, own = self._redundant(), gram.diagonal()[: self.links.size]
+        constraints = gram @ redundant
         constraints[self.links.size :] = 0
+        if own[:: self.links.shape[2]].sum() < 1e-9 * own.sum():
+            # A hazard has no constant, so nothing else would hold the indices' intercepts.
+            last = len(redundant.T) - (self.d - self.n_held)
+            constraints[:, last:] = redundant[:, last:]
         return np.asarray(constraints)
 
     def bounded(self, rows: Observations) -> Self:

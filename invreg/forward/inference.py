@@ -23,6 +23,7 @@ from invreg.forward.search import IndexFit
 from invreg.smooth.covariance import Covariance, Sandwich, sandwich
 from invreg.smooth.fit import Equations, constrained, invert
 from invreg.smooth.observations import Source
+from invreg.smooth.survival import Baseline
 
 _NEEDED = 0.02
 """The level, over all the curves, of the tests by which one is needed."""
@@ -41,6 +42,8 @@ class Hypothesis(NamedTuple):
     """Those of them whose bends are tested too."""
     others: Array
     """The columns whose curves may stand beside them, since they are of other variables."""
+    metric: Array
+    """Of `columns`: a measure of their coefficients' size that their coding does not change."""
 
 
 Evidence = tuple[Array, Sandwich, Array]
@@ -53,8 +56,6 @@ class Inference(NamedTuple):
     evidence: list[Evidence]
     beside: list[list[int]]
     """For each hypothesis, the curves that the model lacks and that its test allowed for."""
-    infinite: Array
-    """The straight columns whose coefficients would be infinite without their prior."""
 
 
 def kept_curves(found: IndexFit) -> dict[int, float]:
@@ -82,6 +83,24 @@ def link_edf(found: IndexFit) -> float:
 def pruned(found: IndexFit) -> tuple[IndexPredictor, Array]:
     """Return the estimate without the bends that are left out, and the coefficients that stay."""
     return found.estimate.keeping(link_edf(found) > 1e-3, list(kept_curves(found)))
+
+
+def baseline_of(found: IndexFit, rows: Source, ends: Array) -> Baseline:
+    """That of a fit of the hazard, for the coefficients that `pruned` keeps."""
+    return Baseline.of(found, rows, ends, found.predictor.tangent[pruned(found)[1]].T)
+
+
+def infinite(found: IndexFit) -> Array:
+    """The straight columns whose coefficients would be infinite without their prior."""
+    predictor, p = found.predictor, len(found.predictor.features.kept)
+    fixed, start = replace(predictor, level=None).penalty.fixed, predictor.links.size
+    lines = predictor.tangent[start : start + p * (predictor.d - predictor.n_held)]
+    shares = np.einsum("ij,ij->i", lines @ found.inverse, lines @ fixed).reshape(p, -1)
+    # Where η's slope along an index is under 1, C has a firmer prior than η's coefficients have.
+    squares = (predictor.links[:, :, 1:] ** 2).sum(axis=0).mean(axis=0)
+    slopes = squares[predictor.n_held : predictor.d] + squares[predictor.d :].sum()
+    shares *= np.minimum(slopes / max(slopes.mean() if predictor.d else 0, 1), 1)
+    return np.flatnonzero(shares.max(axis=1, initial=0) > _PRIOR_SHARE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,6 +226,12 @@ class _Linearised:
             ridge = np.diag(1e-9 * self.equations.gram.diagonal()[at])
             solved = invert(information[np.ix_(at, at)] + ridge) @ cleared[tested].T
             influence, values = influence + cleared @ solved, values + score[at] @ solved
+        if len(hypothesis.columns) > 1 and not curves:
+            # The sandwich is moderated estimate by estimate, so those are turned to principal axes.
+            root, d = np.linalg.cholesky(hypothesis.metric), self.places.shape[1]
+            variances = np.einsum("ikjk->ij", influence[lines].reshape((len(root), d) * 2))
+            turn = np.kron(root @ np.linalg.eigh(root.T @ variances @ root)[1], np.eye(d))
+            influence, values = influence @ turn, values @ turn
         return values, influence, np.concatenate([*weights, np.ones(len(lines))]), beside
 
 
@@ -239,7 +264,4 @@ def infer(
     bias = found.dispersion * equations.design_effect * shrunk @ found.penalty @ shrunk.T
     covariance = replace(own, robust=own.robust + bias, modelled=own.modelled + bias).moderated()
     evidence = [(each[0], sums, each[2]) for each, sums in zip(contrasts, tested, strict=True)]
-    lines = linear.places[: len(features.kept)]
-    prior = np.einsum("ij,ij->i", inverse, linear.both_ways(found.predictor.penalty.fixed))[lines]
-    infinite = np.flatnonzero(prior.max(axis=1, initial=0) > _PRIOR_SHARE)
-    return Inference(covariance, evidence, [each[3] for each in contrasts], infinite)
+    return Inference(covariance, evidence, [each[3] for each in contrasts])

@@ -110,10 +110,10 @@ class Forward:
             self._steps.append(self._next(len(self._steps)))
         return self._steps[d]
 
-    def fault(self, d: int) -> str | None:
+    def fault(self, d: int, alpha: float = ALPHA) -> str | None:
         """Why that direction is left out. The ordinary model's is always worth having."""
         step = self.step(d)
-        return step.fault(self.min_gain if d or step.of_spread else 0)
+        return step.fault(self.min_gain if d or step.of_spread else 0, alpha)
 
     def choose(self, max_d: int = MAX_D) -> int:
         most = min(max_d, self.most_tested)

@@ -91,7 +91,8 @@ class Sampled:
             return Reader(self.observe, features)
         # Each response counts by its precision in least squares.
         left = (predictors.residuals(moments.root[:, -count:]) ** 2).sum(axis=0) / total
-        return Reader(self.observe, features, 1 / (left + 1e-3 * scales[-count:] ** 2))
+        left += 1e-3 * scales[-count:] ** 2
+        return Reader(self.observe, features, 1 / np.where(left, left, 1))
 
     @property
     def is_whole(self) -> bool:
@@ -173,29 +174,39 @@ class Sampled:
             else self._lines
         )
 
+    def reader(self, features: Features) -> Reader:
+        return replace(self._straight, features=features)
+
     def every_row(
         self, features: Features, change: Callable[[Observations], Observations] | None = None
     ) -> Source:
         if self.is_whole:
             return self.sample(features) if change is None else change(self.sample(features))
-        reader = replace(self._straight, features=features)
+        reader = self.reader(features)
         return Streamed(self.rows, reader if change is None else partial(_changed, reader, change))
 
     @cached_property
-    def prior(self) -> Array:
-        """Its precision. A factor's is on its levels' effects about their mean, however coded."""
+    def metric(self) -> Array:
+        """The size of straight coefficients. A factor's is that of its levels' effects about their
+        mean, however coded."""
         lines = self._lines.values
-        prior = np.zeros((lines.shape[1],) * 2)
-        for at in (self.columns_of([term]) for term in self.terms if self.family.is_bounded):
+        metric = np.zeros((lines.shape[1],) * 2)
+        for at in (self.columns_of([term]) for term in self.terms):
             own = lines[:, at]
             levels = own[
                 np.unique((own @ np.cos(np.arange(len(at)))).round(7), return_index=True)[1]
             ]
             levels = (levels - levels.mean(axis=0)) * (len(levels) <= len(at) + 1)
-            prior[np.ix_(at, at)] = (
+            metric[np.ix_(at, at)] = (
                 levels.T @ levels + own.T @ own / len(own) + 1e-6 * np.eye(len(at))
             )
-        return prior / PRIOR**2
+        return metric
+
+    @cached_property
+    def prior(self) -> Array:
+        """Its precision."""
+        p = self._lines.values.shape[1]
+        return self.metric / PRIOR**2 if self.family.is_bounded else np.zeros((p, p))
 
 
 def _changed(

@@ -50,6 +50,8 @@ class Search:
     """Straight features × k: directions to start from besides the search's own, best first."""
     held: Array | None = None
     """Features × k: indices that every fit has, and that do not count in d."""
+    detail: int = 1
+    """A link has so many times the usual bends."""
     _fits: dict[int, IndexFit] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -76,7 +78,7 @@ class Search:
         indices, d = self.rows.values @ weights, weights.shape[1]
         indices -= (centre := shares @ indices)
         whiten, copies = whitener((indices.T * shares) @ indices), len(self._level) * self.n_strata
-        count = MOST_BENDS if d == 1 else _SURFACE_BENDS * (d - 1)
+        count = self.detail * (MOST_BENDS if d == 1 else _SURFACE_BENDS * (d - 1))
         count = min(count, len(shares) // (4 * self.n_strata), _MOST_IN_LINKS // copies)
         # While the indices move, the bends must run on smoothly past where they were laid.
         smooth = smooth_over(indices @ whiten, shares, count * bent)
@@ -84,6 +86,8 @@ class Search:
         links = np.zeros((len(self._level), self.n_strata, 1 + d + len(smooth.roughness)))
         links[:, :, 0] = self._level[:, None]
         own = self.features, weights @ whiten, -centre @ whiten, smooth, links, d
+        # A plane cannot tell two directions apart, and their steps would follow rounding errors.
+        price = -np.inf if d - self._held.shape[1] > copies else price
         flat = Tilting(*own, prior=self.prior, link_price=price)
         # For least squares the first step is exact. Any other family need only come near.
         tolerance = np.inf if isinstance(self.family, Gaussian) else 5.0

@@ -15,6 +15,9 @@ from invreg.smooth.families import Family
 from invreg.smooth.observations import Observations
 from invreg.smooth.prediction import Estimate
 
+_DETAIL = 2
+"""With no index to search for, a link can afford this many times the bends."""
+
 
 @dataclass(frozen=True, eq=False)
 class Smoothed:
@@ -31,7 +34,13 @@ class Smoothed:
         features = Features(np.arange(count), values.mean(axis=0), np.where(scales, scales, 1), {})
         rows, prior = replace(rows, values=features(values)), np.eye(count) / PRIOR**2
         search = Search(
-            rows, features, family, prior * family.is_bounded, n_strata, None, np.eye(count)
+            rows,
+            features,
+            family,
+            prior * family.is_bounded,
+            n_strata,
+            held=np.eye(count),
+            detail=_DETAIL,
         )
         return Smoothed(monotone(search.fit(0), rows, rows), rows)
 

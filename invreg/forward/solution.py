@@ -14,7 +14,15 @@ from invreg.core.saving import saved
 from invreg.forward.dimension import ALPHA
 from invreg.forward.features import Features
 from invreg.forward.index import IndexPredictor
-from invreg.forward.inference import Hypothesis, Inference, infer, kept_curves, link_edf, pruned
+from invreg.forward.inference import (
+    Hypothesis,
+    Inference,
+    infer,
+    infinite,
+    kept_curves,
+    link_edf,
+    pruned,
+)
 from invreg.forward.monotone import monotone
 from invreg.forward.sampled import Sampled, Term
 from invreg.forward.search import IndexFit, Search, whitener
@@ -53,6 +61,8 @@ class IndexModel:
     """Of all the mean's coefficients."""
     rsquared: Array
     converged: bool
+    separating: list[int]
+    """The terms that predict the response perfectly in some rows."""
 
     @property
     def features(self) -> Features:
@@ -75,8 +85,6 @@ class IndexInference:
     """Of each term."""
     stand_ins: dict[int, list[int]]
     """The terms that seem to matter only by following others' curves, and those others."""
-    separating: list[int]
-    """The terms that predict the response perfectly in some rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,8 +245,9 @@ class Solution:
             edf,
             link_edf(found),
             float(found.edf.sum()),
-            1 - errors / variances,
+            1 - errors / np.where(variances > 0, variances, np.nan),
             all(each.converged for each in self._fits),
+            self._terms_of(infinite(found)),
         )
 
     def _infer(self, term_sets: Sequence[Sequence[Term]]) -> tuple[list[Inference], list[Test]]:
@@ -247,7 +256,8 @@ class Solution:
             variables = frozenset().union(*(term.variables for term in terms))
             others = [term for term in data.terms if not term.variables & variables]
             curved = [term for term in terms if term.curved]
-            hypotheses.append(Hypothesis(*map(data.columns_of, (terms, curved, others))))
+            own, *rest = map(data.columns_of, (terms, curved, others))
+            hypotheses.append(Hypothesis(own, rest[0], rest[1], data.metric[np.ix_(own, own)]))
         testable = [each for each in hypotheses if len(each.columns)]
         if self.fit.predictor.d:
             parts.append(
@@ -307,7 +317,6 @@ class Solution:
             replace(loadings, matrix=matrix),
             rows,
             stand_ins,
-            self._terms_of(parts[0].infinite),
         )
 
     def _terms_of(self, columns: Any) -> list[int]:

@@ -76,10 +76,6 @@ class RowsShown:
     """How many cases each point stands for."""
     censored: Array | None = None
 
-    def take(self, rows: Array) -> RowsShown:
-        counts, censored = (v if v is None else v[rows] for v in (self.counts, self.censored))
-        return RowsShown(self.total, counts, censored)
-
 
 @dataclass(frozen=True)
 class SurvivalCurves:

@@ -25,7 +25,7 @@ from invreg.partial_linear.spline.fitting import Splines
 from invreg.partial_linear.summary import joined_note, set_aside_note
 from invreg.partial_linear.terms import join_added, linear_terms, linear_text, written_formula
 from invreg.sample.aligning import on_sample
-from invreg.sample.design import COMPACT, Written
+from invreg.sample.design import COMPACT, OFFSETS, Written
 from invreg.sample.local import LocalSample, Sample
 from invreg.sample.reading import (
     caller_names,
@@ -385,6 +385,7 @@ def path_along(
     added: Any,
     partition: Any,
     caller: Mapping[str, Any],
+    family: Any = None,
 ) -> AresPath:
     """Follow the curve of a sample's response along a reduced predictor, as terms enter.
 
@@ -393,6 +394,7 @@ def path_along(
     `linear` stay in the fit throughout.
     """
     arrays, sides = {COMPACT: z.to_frame()}, ["response", *["linear"] * bool(linear)]
+    sides += [side for side in OFFSETS if side in sample.sides]
     if linear:
         sample = sample.rewrite({"linear": linear.terms}, "ares_path").local("ares_path")
     if is_text(added):
@@ -407,7 +409,7 @@ def path_along(
             )
     else:
         arrays["added"] = on_sample(added, "added", sample)
-    along, outcome = _prepared(with_arrays(sample, sides, **arrays), None)
+    along, outcome = _prepared(with_arrays(sample, sides, **arrays), family)
     names = [term.name for term in along.sides["added"].terms]
     cut_sample, cut = partitions.other_cut(along, partition, {})
     estimates = estimate(Splines(Problem(cut_sample, outcome)), cut, names)

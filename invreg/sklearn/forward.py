@@ -1,5 +1,6 @@
 """The forward model as a transformer, a regressor and a classifier."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -7,12 +8,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
 import invreg
 from invreg.core.arrays import Array
 from invreg.core.columns import Columns
 from invreg.core.rows import LocalRows
-from invreg.reduction.forward.outcome import MAX_COLUMNS, MAX_D
+from invreg.forward.problem import MAX_D, MIN_GAIN
+from invreg.reduction.common.target import MAX_COLUMNS
 from invreg.sklearn.base import (
     Transformer,
     declared,
@@ -23,6 +26,18 @@ from invreg.sklearn.base import (
     read_weights,
     validated,
 )
+from invreg.smooth.observations import RUN
+
+
+def _weighing(weights: Any) -> dict[str, Any]:
+    """Whole weights count rows, as they do throughout scikit-learn. Others are case weights."""
+    return {"weights" if weights is None or (weights % 1).any() else "freq_weights": weights}
+
+
+def _quietly(model: Any, d: int | None) -> Any:
+    """Separation spoils only standard errors, which an estimator does not give."""
+    with warnings.catch_warnings(action="ignore", category=PerfectSeparationWarning):
+        return model.fit(d)
 
 
 class MultiIndexRegression(Transformer):
@@ -34,7 +49,7 @@ class MultiIndexRegression(Transformer):
         The number of directions. "auto" is the estimated dimension, but at least 1.
     target_type : {"auto", "classes", "numeric"}, default "auto"
         As for `invreg.sklearn.InverseRegression`.
-    target, max_d
+    target, max_d, min_gain
         As for `invreg.MultiIndexRegression`.
 
     References
@@ -57,42 +72,53 @@ class MultiIndexRegression(Transformer):
         target_type: str = "auto",
         target: str = "distribution",
         max_d: int = MAX_D,
+        min_gain: float = MIN_GAIN,
     ) -> None:
         self.n_components, self.target_type = n_components, target_type
-        self.target, self.max_d = target, max_d
+        self.target, self.max_d, self.min_gain = target, max_d, min_gain
 
     def _model(self, x: Any, y: Any, weights: Any) -> Any:
         if holds_classes(y) and y.nunique() <= MAX_COLUMNS:
             y = y.astype("category")
-        options: Any = {"target": self.target, "max_d": self.max_d, "weights": weights}
-        return invreg.MultiIndexRegression(declared(y), x, **options)
+        options: Any = {"target": self.target, "max_d": self.max_d, "min_gain": self.min_gain}
+        return invreg.MultiIndexRegression(declared(y), x, **options, **_weighing(weights))
 
     def _fit(self, model: Any, d: int | None) -> Any:
         if model._is_wide:
             return super()._fit(model, d)
-        results = model.fit(d)
-        return results if results.dimension else model.fit(1)
+        results = _quietly(model, d)
+        return results if results.dimension else _quietly(model, 1)
 
 
 class _Predictor(BaseEstimator):  # type: ignore[misc]
     """Keeps a fit's rule of prediction, and none of its rows."""
 
-    def __init__(self, n_components: int | str = "auto", *, max_d: int = MAX_D) -> None:
-        self.n_components, self.max_d = n_components, max_d
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        curves: Any = True,
+        max_d: int = MAX_D,
+        min_gain: float = MIN_GAIN,
+    ) -> None:
+        self.n_components, self.curves = n_components, curves
+        self.max_d, self.min_gain = max_d, min_gain
 
     def _fit(self, x: Any, y: Any, weights: Any) -> Self:
         if hasattr(self, "feature_names_in_"):
             x = pd.DataFrame(x, columns=self.feature_names_in_, copy=False)
-        model = invreg.MultiIndexRegression(y, x, target="mean", max_d=self.max_d, weights=weights)
-        results = model.fit(read_count(self.n_components))
+        options = {"curves": self.curves, "max_d": self.max_d, "min_gain": self.min_gain}
+        model = invreg.MultiIndexRegression(y, x, target="mean", **options, **_weighing(weights))
+        results = _quietly(model, read_count(self.n_components))
         self.n_components_, self.components_ = results.dimension, results.directions().to_numpy().T
-        self._rule = results._fit.rule()
+        self._reading = results._fit.reading()
         return self
 
-    def _rows(self, X: Any) -> LocalRows:
+    def _centres(self, X: Any) -> Array:
         check_is_fitted(self, "components_")
         x = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
-        return LocalRows(Columns.of(x))
+        blocks = LocalRows(Columns.of(x)).blocks(size=RUN)
+        return np.concatenate([self._reading.rule(block.values) for block in blocks])
 
 
 class MultiIndexRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
@@ -101,10 +127,11 @@ class MultiIndexRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     Parameters
     ----------
     n_components : int or "auto", default "auto"
-        The number of directions. With "auto" it is estimated, and predictions average over
-        dimensions as `invreg.MultiIndexRegressionResults.predict` does.
-    max_d : int, default 4
-        The most that "auto" chooses.
+        The number of directions. With "auto" it is estimated.
+    curves : bool or list, default True
+        The columns that enter the directions through a curve. True is all with over two values.
+    max_d, min_gain
+        As for `invreg.MultiIndexRegression`.
 
     Attributes
     ----------
@@ -127,14 +154,14 @@ class MultiIndexRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to numeric predictors and a numeric response, with optional case weights."""
+        """Fit to numeric predictors, and numbers or records of an event and a time."""
         x, y = validated(self, X, y, y_numeric=True)
         return self._fit(x, y if is_survival(y) else y.astype(float), read_weights(sample_weight))
 
     def predict(self, X: Any) -> Array:
-        """Return the predicted mean of each row."""
-        rows = self._rows(X)
-        return self._rule.mean(rows)
+        """Return the predicted mean of each row, or its median survival time."""
+        centres = self._centres(X)
+        return np.asarray(self._reading.target.scaled(centres))
 
 
 class MultiIndexClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
@@ -142,7 +169,7 @@ class MultiIndexClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
 
     Parameters
     ----------
-    n_components, max_d
+    n_components, curves, max_d, min_gain
         As for `MultiIndexRegressor`.
 
     Attributes
@@ -182,10 +209,10 @@ class MultiIndexClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probabilities, in the order of `classes_`."""
-        rows = self._rows(X)
-        probabilities = np.zeros((rows.nobs, len(self.classes_)))
+        centres, target = self._centres(X), self._reading.target
+        probabilities = np.zeros((len(centres), len(self.classes_)))
         # A class whose rows all had no weight is not among the levels.
-        probabilities[:, list(self._rule.outcome.levels or ())] = self._rule.probabilities(rows)
+        probabilities[:, list(target.levels or ())] = target.probabilities(centres)
         return probabilities
 
     def predict(self, X: Any) -> Array:

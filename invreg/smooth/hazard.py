@@ -134,7 +134,7 @@ class Hazard(Family):
         return np.asarray(total[last] - total[before] - event * self.efron[1].ravel()[last]).clip(0)
 
     def misfit(self, rows: Observations, eta: Array) -> Array:
-        _, last, event = self._cells(rows)
+        (_, last, event), eta = self._cells(rows), eta.clip(-_REACH, _REACH)
         return np.asarray(2 * event[:, None] * (self.efron[5].ravel()[last, None] - eta))
 
     def working(self, rows: Observations, eta: Array) -> tuple[Array, Array]:

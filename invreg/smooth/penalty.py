@@ -73,7 +73,8 @@ def restricted_strengths(
         columns = inverse[:, at] * root
         own = columns[at] * root[:, None]
         variances, axes = np.linalg.eigh(own)
-        precisions = 1 / variances.clip(1e-15 * variances[-1])
+        # A constraint leaves some variances at rounding error, which must not swamp the gains.
+        precisions = 1 / variances.clip(1e-9 * variances[-1])
         spectrum = (precisions - strengths[j]).clip(0)
         loadings = columns @ (axes * precisions)
         now = (estimate[at] * root) @ axes

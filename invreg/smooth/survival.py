@@ -19,6 +19,9 @@ from invreg.smooth.observations import Observations, Source
 from invreg.smooth.prediction import Estimate, critical
 from invreg.smooth.units import UnitSums
 
+_MOST_STAGES, _FEWEST_IN_STAGE = 30, 5
+"""In a stratum, and the events in each."""
+
 
 @saved("baseline")
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,9 @@ class Baseline:
     variances: Array
     """Of log Λ, if the coefficients were known."""
     means: Array
-    """Strata × steps × coefficients: the mean gradient of η among those at risk, up to then."""
+    """Stages × coefficients: the mean gradient of η among those at risk, up to the stage's end."""
+    stages: Array
+    """That of each step. The means at every step would give away each row that leaves."""
     ends: Array
     """The longest follow-up in each stratum."""
 
@@ -51,15 +56,19 @@ class Baseline:
             risk_sets.cumulative()
             / risk_sets.hazard.efron[0].cumsum(axis=1).clip(1e-300)[..., None]
         )
+        stages, last = _stages(hazard.efron[6])
+        means = means.reshape(stages.size, -1)[last]
         means = means if coordinates is None else means @ coordinates
-        return Baseline(hazard.times, cumulative, effect * variances / divisor**2, means, ends)
+        variances = effect * variances / divisor**2
+        return Baseline(hazard.times, cumulative, variances, means, stages, ends)
 
     def _strata(self, rows: Observations) -> Array:
         return strata_of(rows, len(self.ends))
 
     def _errors(self, estimate: Estimate, x: Array, strata: Array, steps: Array) -> Array:
         """Return the standard error of each row's log Λ at a step, and its df (Tsiatis, 1981)."""
-        variances, df = estimate.covariance.variances(Design.of(x - self.means[strata, steps]))
+        means = self.means[self.stages[strata, steps]]
+        variances, df = estimate.covariance.variances(Design.of(x - means))
         return np.array([np.sqrt(variances + self.variances[strata, steps]), df])
 
     def survival(
@@ -117,6 +126,18 @@ class Baseline:
         steps = Hazard(self.times).steps(time, event, entry)
         before, last = (self.cumulative[self._strata(rows), at] for at in steps)
         return np.asarray(event - ratios * (last - before))
+
+
+def _stages(events: Array) -> tuple[Array, Array]:
+    """Join each stratum's steps into runs of about equal events. Also return the last of each."""
+    totals = events.sum(axis=1, keepdims=True)
+    counts = (totals / _FEWEST_IN_STAGE + 1e-9).astype(np.intp).clip(1, _MOST_STAGES)
+    before = (events.cumsum(axis=1) - events) / totals.clip(1e-300)
+    own = np.minimum((before * counts + 1e-9).astype(np.intp), counts - 1)
+    # Steps before a stratum's first event, or after its last, join the stage beside them.
+    own = np.maximum.accumulate(own * (events > 0), axis=1)
+    stages = np.unique(own + _MOST_STAGES * np.arange(len(own))[:, None], return_inverse=True)[1]
+    return stages.reshape(own.shape), np.bincount(stages.ravel()).cumsum() - 1
 
 
 def _residual_sums(

@@ -16,7 +16,8 @@ def patients(n=400):
     """The median life is exp(a), and follow-up depends on c."""
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(n, 3)), columns=X)
-    life, end = np.exp(data[["a", "c"]].T.to_numpy() + rng.normal([[0], [0.4]], 0.5, (2, n)))
+    life = np.exp(data.a) * (rng.exponential(size=n) / np.log(2)) ** 0.4  # proportional hazards
+    end = np.exp(data.c + rng.normal(0.4, 0.5, n))
     return data.assign(time=np.minimum(life, end), died=life < end)
 
 

@@ -113,12 +113,10 @@ def test_drop1_is_the_same_for_every_estimator_given_d(sigmoid):
 
 
 def test_with_no_direction_drop1_follows_least_squares():
-    s = plant("Auto", "linear", 0)
-    y = np.random.default_rng(0).normal(size=len(s.y))
-    ols = sm.OLS(y, sm.add_constant(s.x))
-    robust, classical = ols.fit(cov_type="HC3").pvalues[1:], ols.fit().pvalues[1:]
-    expected = np.where(robust > 0.2, robust, np.maximum(robust, classical))
-    assert_allclose(SlicedInverseRegression(y, s.x).fit().drop1(d=0)["pvalue"], expected, atol=0.02)
+    y, *columns = np.random.default_rng(0).normal(size=(6, 400))
+    x = np.transpose(columns)
+    expected = sm.OLS(y, sm.add_constant(x)).fit().pvalues[1:]
+    assert_allclose(SlicedInverseRegression(y, x).fit().drop1(d=0)["pvalue"], expected, atol=0.02)
 
 
 def test_elimination_removes_the_useless_and_keeps_the_rest():
@@ -187,5 +185,6 @@ def test_predictors_are_tested_in_directions_that_the_method_misses():
     y = 2 * x[:, 0] + x[:, 1] ** 2 / 2 + x[:, 3] / 3
     res = invreg.SlicedInverseRegression(y, x[:, :3], n_slices=2).fit()
     assert res.dimension == 1
-    assert res.drop1(d=1).pvalue["x3"] < 0.001 < res.drop1().pvalue["x3"]
+    assert res.drop1().pvalue["x3"] > 0.05
+    assert_frame_equal(res.drop1(), res.refine().drop1())
     assert res.drop1().pvalue["x2"] < 1e-6

@@ -66,12 +66,35 @@ def test_two_directions_get_contours_of_the_mean(data):
 
 def test_a_later_direction_shows_what_the_first_leaves(data):
     first, second, *_ = (
-        MultiIndexRegression.from_formula("bowl ~ a + b + c", data).fit().plot(2).axes
+        DirectionalRegression.from_formula("bowl ~ a + b + c", data).fit().plot(2).axes
     )
-    assert {first.get_xlabel(), second.get_xlabel()} == {"dir1 (mostly b)", "dir2 (mostly a)"}
     left = data.bowl - np.interp(points(first)[:, 0], *first.lines[0].get_xydata().T)
     assert_allclose(points(second)[:, 1], left)
-    assert np.std(left - np.interp(points(second)[:, 0], *second.lines[0].get_xydata().T)) < 0.3
+
+
+def test_the_forward_model_draws_its_own_link(data):
+    res = MultiIndexRegression.from_formula("y ~ s(a) + b + c", data).fit()
+    (ax,) = res.plot().axes
+    assert_allclose(points(ax), np.column_stack([res.transform(), data.y]))
+    assert_allclose(
+        np.interp(points(ax)[:, 0], *ax.lines[0].get_xydata().T), res.predict(), atol=2e-3
+    )
+
+
+def test_with_several_directions_each_panel_is_a_section_of_the_fit(data):
+    res = MultiIndexRegression.from_formula("bowl ~ a + b + c", data).fit()
+    panels = res.plot().axes[:2]
+    assert {ax.get_xlabel() for ax in panels} == {"dir1 (mostly b)", "dir2 (mostly a)"}
+    for ax, (_, index) in zip(panels, res.transform().items(), strict=True):
+        section = np.interp(index, *ax.lines[0].get_xydata().T)
+        assert_allclose(points(ax), np.column_stack([index, section + res.resid]), atol=0.01)
+
+
+def test_four_directions_are_drawn_in_two_rows(data):
+    res = MultiIndexRegression.from_formula("bowl ~ a + b + c + y", data).fit(4)
+    axes = res.plot().axes
+    assert [ax.get_subplotspec().get_geometry()[:2] for ax in axes] == [(2, 2)] * 4
+    assert_allclose(np.transpose([points(ax)[:, 0] for ax in axes]), res.transform())
 
 
 def test_each_group_has_its_curve_in_its_colour(data):
@@ -111,6 +134,7 @@ def test_survival_marks_the_censored_and_shows_thirds(model, data):
     corners = np.array([len(path) for path in scatter.collections[0].get_paths()])
     assert ((corners > corners.min()) == ~lives.dead).all()
     x, median = scatter.lines[0].get_xydata().T
+    x = x * np.sign(res.transform(d=1).dir1.corr(data.a))  # The hazard rises along a forward index.
     assert np.abs(np.log(median / np.log(2)) - x)[np.abs(x) < 1].max() < 0.3
     assert median.max() <= lives.time.max()
 

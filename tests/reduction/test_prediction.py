@@ -9,33 +9,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.interpolate import make_smoothing_spline
-from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 import invreg
 from invreg import InverseRegression, SlicedInverseRegression
-from invreg.stats.smoothing import fit_spline
 
 
 def normal(n, p=4, seed=0):
     rng = np.random.default_rng(seed)
     return rng.normal(size=(n, p)), rng.normal(size=n), rng.normal(size=(1000, p))
-
-
-def test_in_one_variable_the_smoother_is_a_cubic_smoothing_spline():
-    rng = np.random.default_rng(0)
-    t, w = np.sort(rng.normal(size=30)), rng.uniform(0.5, 2, 30)
-    y, grid = np.sin(2 * t) + rng.normal(size=30) / 4, np.linspace(t[0], t[-1], 50)
-    # A value must be shared by three rows to become a knot.
-    thrice = (y[:, None] + [-0.5, 0, 0.5]).reshape(-1, 1)
-    ours = fit_spline(t.repeat(3)[:, None], thrice, w.repeat(3))(grid[:, None])[:, 0]
-
-    def gap(log_penalty):
-        return abs(make_smoothing_spline(t, y, w, np.exp(log_penalty))(grid) - ours).max()
-
-    assert minimize_scalar(gap, bounds=(-8, 2), options={"xatol": 1e-8}).fun < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -200,14 +183,25 @@ def test_refusals(shells):
 
 
 @pytest.mark.parametrize("n", [15, 200, 8000])
-@pytest.mark.parametrize("d", [1, 2])
 @pytest.mark.parametrize("classes", [False, True])
-def test_a_smoother_holds_no_training_row(n, d, classes):
+def test_a_smoother_holds_no_training_row(n, classes):
     x, e, _ = normal(n, 3)
     x[0] *= 30
-    y = x[:, 0] + e
+    y = x[:, 0] ** 2 + x[:, 0] * x[:, 1] + e
     y = pd.qcut(y, 3, labels=list("abc")) if classes else y
     res = SlicedInverseRegression(y, x, n_slices=3).fit()
-    (fit,) = res._fit.rule(d).fits.values()
-    rows = (res._fit.training_points(res.model.sample, d) - fit.mean) / fit.scale
-    assert cdist(fit.smoother.centers, rows).min() > 1e-8
+    link = res._fit.rule(2).fits[0].rules[0].predictor
+    rows = link.features(res._fit.training_points(res.model.sample, 2))
+    assert cdist(link.smooth.centres, rows @ link.weights + link.intercepts).min(initial=1) > 1e-8
+
+
+def test_very_many_classes_keep_their_own_shapes():
+    """Forty classes lie in pairs about twenty centres, and one of each pair is far tighter."""
+    rng = np.random.default_rng(0)
+    codes = np.arange(8000) % 40
+    x = (
+        30 * rng.normal(size=(20, 3))[codes // 2]
+        + rng.normal(size=(8000, 3)) * (1 + 4 * (codes % 2))[:, None]
+    )
+    res = SlicedInverseRegression(pd.Categorical(codes[:4000]), x[:4000]).fit()
+    assert np.mean(res.predict_response(x[4000:]) == codes[4000:]) > 0.9

@@ -43,7 +43,7 @@ def get_panels(
 ) -> tuple[Figure, list[Axes]]:
     """Return `fig`, or a new figure, with `count` new panels in reading order.
 
-    `size` is that of one panel of a new figure, in inches. Up to four panels stand in one row
+    `size` is that of one panel of a new figure, in inches. Up to three panels stand in one row
     unless `columns` says otherwise.
     """
     if not 1 <= count <= MAX_PANELS:
@@ -51,7 +51,7 @@ def get_panels(
             f"This picture would have {count:,} panels. Ask for between 1 and {MAX_PANELS}."
         )
     if columns is None:
-        columns = count if count <= 4 else int(np.ceil(np.sqrt(count)))
+        columns = count if count <= 3 else int(np.ceil(np.sqrt(count)))
     rows = -(-count // columns)
     if fig is None:
         fig = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")

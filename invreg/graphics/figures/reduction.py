@@ -52,7 +52,7 @@ def draw_panels(
     """Draw the panels, with `note` beneath them."""
     colours = [panel.colour if isinstance(panel, Scatter) else None for panel in panels]
     count = len(panels)
-    size = (6.0, 4.4) if count == 1 else (4.0, 3.5) if count <= 3 else (3.2, 2.8)
+    size = (6.0, 4.4) if count == 1 else (4.0, 3.5) if count <= 4 else (3.2, 2.8)
     figure, axes = place_panels(ax, fig, count, size)
     for at, (place, panel) in enumerate(zip(axes, panels, strict=True)):
         if isinstance(panel, SurvivalCurves):

@@ -7,7 +7,7 @@ import pandas as pd
 from invreg.ares.path import check_lambdas
 from invreg.partial_linear import AresPath, path_along
 from invreg.reduction.analysis.reduction import Results
-from invreg.reduction.common.subspace import direction_labels, project, unit_length
+from invreg.reduction.common.subspace import direction_labels
 from invreg.sample.reading import caller_names
 from invreg.tables.errors import listing
 
@@ -66,12 +66,13 @@ def ares_path(
         )
     if isinstance(partition, str):
         raise TypeError("partition takes a number of subsets or cut points, not text.")
-    reduced = project(sample, fit.subspace, unit_length(fit.vectors(1)))
+    reduced = fit.reducer(1)(sample)
     z = pd.Series(reduced[:, 0], name=direction_labels(1)[0])
     predictors, groups = sample.sides["predictors"].terms, sample.sides.get("groups")
     weights = fit.vectors(1)[:, 0] * fit.subspace.scale
     meaning = _meaning(pd.Series(weights, sample.sides["predictors"].names))
-    return path_along(sample, z, predictors, meaning, groups, lambdas, added, partition, caller)
+    entering = lambdas, added, partition, caller, fit.model._options.get("family")
+    return path_along(sample, z, predictors, meaning, groups, *entering)
 
 
 def _meaning(direction: pd.Series) -> str:

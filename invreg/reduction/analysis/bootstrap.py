@@ -165,7 +165,7 @@ class BootstrapResults:
         if self._n_clusters:
             notes.append(f"Whole clusters were resampled, of which there are {self._n_clusters:,}.")
         if self._linear:
-            notes.append("With so many predictors or groups, resamples are solved to first order.")
+            notes.append("Resamples are solved to first order, by one step from the estimate.")
         if d > 1:
             notes.append(
                 "Resamples are rotated to match the estimate, so the errors are those of the "

@@ -10,19 +10,20 @@ from scipy.special import ndtri
 from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
 from invreg.core.resampling import N_RESAMPLES, Seed
+from invreg.core.row_sample import sample_positions
 from invreg.core.wording import first_sentence
 from invreg.formula.design import Side
 from invreg.graphics.scatters import (
     Coefficients,
     Coordinate,
     Curve,
-    RowsShown,
     Scatter,
     SurvivalCurves,
 )
 from invreg.reduction.analysis.bootstrap import bootstrap
-from invreg.reduction.analysis.fitted_curves import FittedCurves, as_probability
+from invreg.reduction.analysis.fitted_curves import FittedCurves, OwnCurves, as_probability
 from invreg.reduction.analysis.pictures import (
+    FITTED_ROWS,
     drawn_rows,
     leading_predictors,
     response_of,
@@ -57,16 +58,18 @@ def plot(
     """Plot the response against the reduced predictors, with its fitted mean.
 
     A numeric response gets a panel for each direction, with the mean along it and a pointwise
-    95% band. Each later panel shows what the earlier curves leave. Classes get their
-    probability curves. A censored time gets its median, and Kaplan-Meier curves for the thirds
-    of the first direction. With two directions, the contours of the fitted surface are drawn
-    over the points. With `groups`, each has its own curve.
+    95% band. Classes get their probability curves. A censored time gets its median, and
+    Kaplan-Meier curves for the thirds of the first direction. With two directions, the contours of
+    the fitted surface are drawn over the points. With `groups`, each has its own curve.
+
+    `MultiIndexRegression` draws its own link, with the other directions at 0, over at most 50,000
+    rows. For an inverse method each panel is a smooth of what the curves before it leave.
 
     Parameters
     ----------
     d : int, optional
-        How many directions. The default is `dimension`, but from 1 to 3, or with `ax` as
-        many as fit in one panel.
+        How many directions. The default is `dimension`, but at least 1, for an inverse method at
+        most 3, and with `ax` as many as fit in one panel.
     response : str, optional
         Which of several responses. The default is the first.
     hue : str or array_like, optional
@@ -91,22 +94,15 @@ def plot(
     from invreg.graphics.figures.reduction import draw_panels
 
     fit = self._fit
-    sample = drawn_rows(fit.model, "plot")
-    d = _count(fit, d, "plot", MOST_DIRECTIONS if ax is None else 2)
-    y, axes = response_of(sample, response), _reduced(fit, sample, d)
-    shown, curves = rows_shown(fit.model, sample), FittedCurves(sample)
-    colour = curves.groups if hue is None else _hue(sample, hue)
+    curves, y, axes, rows = _curves(fit, d, response, "plot", MOST_DIRECTIONS if ax is None else 2)
+    sample, axes = curves.sample, axes[: 2 if ax and d is None else None]
+    shown, d = rows_shown(fit.model, sample), len(axes)
+    colour = curves.groups if hue is None else _hue(drawn_rows(fit.model, "plot"), hue).take(rows)
     if fit.dimension == 0:
         curves.notes.append("The test finds no direction, so this one may be noise.")
     panels: list[Scatter | SurvivalCurves] = []
     if d == 1 or (y.levels is None and (ax is None or d > 2)):
-        left = y
-        for j, x in enumerate(axes):
-            panels.append(panel := curves.along(x, left, colour))
-            if curves.survival:
-                break
-            # A later direction's own effect is lost in the spread that the earlier ones explain.
-            left = curves.remainder(panel, f"{y.name}, less {'that curve' if j == 0 else 'both'}")
+        panels += curves.panels(axes[: 1 if curves.survival else d], y, colour)
     if shown.censored is not None and ax is None:
         panels.append(_survival_by_thirds(axes[0], y, sample, shown.censored))
     if d == 2 or (d > 2 and (y.levels is not None or curves.survival)):
@@ -114,6 +110,23 @@ def plot(
         surface = curves.over(axes, y) if d == 2 and curves.groups is None else None
         panels += [Scatter(axes[j], axes[j + 1], shade, surface=surface) for j in range(d - 1)]
     return draw_panels(panels, shown, " ".join(dict.fromkeys(curves.notes)), ax, fig)
+
+
+def _curves(
+    fit: Reduction, d: int | None, response: str | None, purpose: str, most: int
+) -> tuple[FittedCurves, Coordinate, list[Coordinate], Any]:
+    """Return what draws curves, the response, the reduced predictors, and the rows of those."""
+    sample, d = drawn_rows(fit.model, purpose), _count(fit, d, purpose, most)
+    y, reading = response_of(sample, response), fit.link(d)
+    if reading is None or y.name not in reading.target.names:
+        return FittedCurves(sample), y, _reduced(fit, sample, d), slice(None)
+    rows = np.sort(sample_positions(y.values, limit=FITTED_ROWS))
+    sample, y = sample.take(rows), y.take(rows)
+    axes = _reduced(fit, sample, d)
+    curves = OwnCurves(sample, reading, axes, y.name)
+    if sample.response.kind == "several" and len(reading.target.names) == 1:
+        y = Coordinate(y.name, curves.rows.response[:, 0])  # the share of successes
+    return curves, y, axes, rows
 
 
 def _survival_by_thirds(
@@ -132,7 +145,8 @@ def _survival_by_thirds(
         times, events = time.values[rows], ~censored[rows]
         steps = np.array([[0.0], [1.0]])
         if events.any():
-            estimate = SurvfuncRight(times, events, freq_weights=weights[rows])
+            entry = None if sample.entry_times is None else sample.entry_times[rows]
+            estimate = SurvfuncRight(times, events, entry, freq_weights=weights[rows])
             steps = np.hstack([steps, [estimate.surv_times, estimate.surv_prob]])
         steps = np.column_stack([steps, [times.max(), steps[1, -1]]])
         curves[("lowest", "middle", "highest")[third]] = steps, times[~events]
@@ -170,11 +184,11 @@ def plot_residuals(
     from invreg.graphics.figures.reduction import draw_panels
 
     fit = self._fit
-    sample = drawn_rows(fit.model, "plot_residuals")
-    y, weights = response_of(sample, response), sample.weights
-    shown = rows_shown(fit.model, sample)
+    curves, y, axes, _ = _curves(fit, d, response, "plot_residuals", 2)
+    sample, axes = curves.sample, axes[: 2 if d is None else None]
+    shown, weights = rows_shown(fit.model, sample), sample.weights
     if shown.censored is not None:
-        return _plot_martingale_residuals(fit, sample, d, shown, fig)
+        return _plot_martingale_residuals(fit, curves, y, axes, fig)
     fitted = fit.fitted_means(sample, d)
     if y.levels is not None:
         classes = range(len(y.levels) == 2, len(y.levels))
@@ -188,7 +202,7 @@ def plot_residuals(
     e = Coordinate("Residual", y.values - fitted)
     size = Coordinate("√|residual|", np.sqrt(np.abs(e.values)))
     pairs = [(Coordinate(f"Fitted {y.name}", fitted), e)]
-    pairs += [(x, size) for x in _reduced(fit, sample, _count(fit, d, "plot", 2))]
+    pairs += [(x, size) for x in axes]
     panels = [Scatter(x, v, curve=smooth(x.values, v.values, weights)) for x, v in pairs]
     panels[0] = replace(panels[0], line=(0, 0))
     return draw_panels([*panels, _normal_quantiles(e, weights)], shown, "", None, fig)
@@ -205,23 +219,20 @@ def _normal_quantiles(e: Coordinate, weights: Array | None) -> Scatter:
 
 
 def _plot_martingale_residuals(
-    fit: Reduction, sample: LocalSample, d: int | None, shown: RowsShown, fig: Any
+    fit: Reduction, curves: FittedCurves, y: Coordinate, axes: list[Coordinate], fig: Any
 ) -> "Figure":
     """Plot events less cumulative hazards, against the indices and the leading predictors."""
     from invreg.graphics.figures.reduction import draw_panels
 
-    axes = _reduced(fit, sample, _count(fit, d, "plot_residuals", 2))
-    rule, some, rows = FittedCurves(sample).fit(response_of(sample, None), axes)
-    e = Coordinate("Martingale residual", rule.residuals(some))
-    weights = None if sample.weights is None else sample.weights[rows]
-    panels = []
-    for x in (x.take(rows) for x in axes + leading_predictors(fit, sample, 4 - len(axes))):
+    sample, weights, panels = curves.sample, curves.sample.weights, []
+    e = Coordinate("Martingale residual", curves.residuals(y, axes))
+    for x in axes + leading_predictors(fit, sample, 4 - len(axes)):
         if x.levels is None:
             panels.append(Scatter(x, e, curve=smooth(x.values, e.values, weights), line=(0, 0)))
         else:
             panels.append(Scatter(x, e, line=(0, 0)))
     note = "Where a curve stays above 0, there are more events than the fit expects."
-    return draw_panels(panels, shown.take(rows), note, None, fig)
+    return draw_panels(panels, rows_shown(fit.model, sample), note, None, fig)
 
 
 def _calibration(y: Coordinate, probability: Array, at: int, weights: Array | None) -> Scatter:
@@ -277,6 +288,7 @@ def plot_directions(
 
     check_alpha(alpha)
     fit = self._fit
+    first = np.s_[..., : 1 if ax and d is None else None]
     d = _count(fit, d, "plot_directions", MOST_DIRECTIONS if ax is None else 1)
     subspace, side, level = fit.subspace, fit.sample.sides["predictors"], 1 - alpha
     figures, note = fit.coefficient_intervals(d, alpha), f"{100 * level:g}% intervals."
@@ -300,7 +312,7 @@ def plot_directions(
         more = " and others" * (len(references) > 8)
         note += f" Levels are compared with {', '.join(references[:8])}{more}."
     terms = np.repeat(np.arange(len(side.terms)), [len(term.columns) for term in side.terms])
-    values, lower, upper, *_ = *figures[:, subspace.kept], None, None
+    values, lower, upper, *_ = *figures[:, subspace.kept][first], None, None
     names = [side.names[at] for at in subspace.kept]
     return draw_directions(
         Coefficients(names, terms[subspace.kept], values, lower, upper), note, ax, fig
@@ -320,7 +332,8 @@ def _reference_levels(side: Side) -> list[str]:
 
 
 def _count(fit: Reduction, d: int | None, purpose: str, most: int) -> int:
-    """Check a number of directions. The default is `dimension`, but from 1 to `most`."""
+    """Check a number of directions. The default is `dimension`, from 1 to `most` if they nest."""
+    most = most if fit.nested else fit.max_d
     return fit.check_d(min(max(fit.dimension, 1), most) if d is None else d, purpose)
 
 
@@ -339,7 +352,7 @@ def _reduced(fit: Reduction, sample: LocalSample, d: int) -> list[Coordinate]:
         count = share[order].cumsum().searchsorted(_LEADING_SHARE) + 1
         names = ", ".join(terms[at].name for at in order[:count])
         labels.append(f"{label} (mostly {names})" if count <= 3 and len(names) <= 45 else label)
-    return list(map(Coordinate, labels, project(sample, subspace, vectors).T))
+    return list(map(Coordinate, labels, fit.reducer(d)(sample).T))
 
 
 def _hue(sample: LocalSample, hue: Any) -> Coordinate:

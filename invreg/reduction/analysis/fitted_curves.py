@@ -1,6 +1,6 @@
-"""The curves and contours of a picture: a forward fit of the response on one or two indices."""
+"""The curves and contours of a picture: the fit's own link, or one fitted to its directions."""
 
-import warnings
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,73 +8,108 @@ import pandas as pd
 from patsy.builtins import C
 
 from invreg.core.arrays import Array
-from invreg.core.columns import Columns
 from invreg.core.row_sample import sample_positions
-from invreg.core.rows import LocalRows
 from invreg.core.wording import first_sentence
 from invreg.graphics.scatters import Coordinate, Curve, Scatter, Surface
-from invreg.reduction.analysis.pictures import groups_of, level_quartiles
-from invreg.reduction.forward.rule import Rule, fit_mean
+from invreg.reduction.analysis.pictures import FITTED_ROWS, groups_of, level_quartiles
+from invreg.reduction.common.rule import Reading, Rule
+from invreg.reduction.common.target import FEWEST_IN_GROUP, Target
 from invreg.sample.local import LocalSample
 from invreg.sample.reading import with_arrays
+from invreg.smooth.families import Gaussian
+from invreg.smooth.observations import Observations
 
-_FITTED_ROWS = 20_000
-"""A picture's curve is fitted to at most this many rows. Its band is then a hairline already."""
 _GRID, _REACH = 80, 0.4
 """Steps along an index, and how many standard deviations from a point a surface is drawn."""
 
+Locate = Callable[[Array, Array | None], Observations]
+"""Makes a rule's rows of points on some axes, and of their groups."""
+
 
 class FittedCurves:
-    """The response's mean, class probabilities or median survival, given some indices.
+    """The response's mean, class probabilities or median survival, smoothed along some indices.
 
     `notes` gathers what the picture's caption should say of them.
     """
+
+    band = "Bands are pointwise 95% intervals, with the directions taken as known."
 
     def __init__(self, sample: LocalSample) -> None:
         self.sample, self.groups = sample, groups_of(sample)
         self.survival = sample.response.kind == "survival"
         self.notes: list[str] = []
 
-    def fit(self, y: Coordinate, axes: list[Coordinate]) -> tuple[Rule, LocalSample, Array]:
-        """Return the fit, its rows, and their positions."""
+    def _smoothed(self, y: Coordinate, axes: list[Coordinate]) -> tuple[Reading, LocalSample]:
         arrays = {"predictors": pd.DataFrame(np.column_stack([x.values for x in axes]))}
         if not self.survival:
             arrays["response"] = y.values if y.levels is None else C(y.values.astype(int))
-        if self.groups is not None:
-            arrays["groups"] = self.groups.values
-        sample = with_arrays(self.sample, ["response"] * self.survival, **arrays)
-        rows = sample_positions(*(x.values for x in axes), y.values, limit=_FITTED_ROWS)
-        with warnings.catch_warnings(action="ignore"):
-            some = sample.resampled(rows, None, "plot")
-            return fit_mean(some), some, rows
+            if not np.ptp(y.values):
+                raise ValueError("The response is constant.")
+        kept = ["response"] * self.survival + ["groups"] * (self.groups is not None)
+        sample = with_arrays(self.sample, kept, **arrays)
+        target = Target.of(sample)
+        rows = target.rows(sample)
+        target.check_size(rows.n_cells)
+        if rows.cells is not None and np.bincount(rows.cells, rows.counts).min() < FEWEST_IN_GROUP:
+            raise ValueError(
+                f"Each group has its own link, and one has under {FEWEST_IN_GROUP} rows."
+            )
+        return Reading(
+            target, Rule.smoothed(rows, target.outcome, FITTED_ROWS, len(axes) == 1)
+        ), sample
+
+    def link(self, y: Coordinate, axes: list[Coordinate]) -> tuple[Reading, Locate]:
+        reading = self._smoothed(y, axes)[0]
+        return reading, lambda x, groups: reading.rule.read(
+            Observations(x, None, groups, response=x[:, :0])
+        )
+
+    def residuals(self, y: Coordinate, axes: list[Coordinate]) -> Array:
+        reading, sample = self._smoothed(y, axes)
+        return reading.residuals(sample)
+
+    def panels(
+        self, axes: list[Coordinate], y: Coordinate, colour: Coordinate | None
+    ) -> list[Scatter]:
+        """A later direction's effect is lost in the spread that earlier ones explain, so each
+        panel shows what the curves before it leave."""
+        panels, left = [], y
+        for j, x in enumerate(axes):
+            panels.append(self.along(x, left, colour))
+            left = self.remainder(
+                panels[-1], f"{y.name}, less {'the curves' if j else 'that curve'}"
+            )
+        return panels
 
     def along(self, x: Coordinate, y: Coordinate, colour: Coordinate | None) -> Scatter:
         """Return the points with a curve and its band, for each group or class."""
         groups, n_classes = self.groups, len(y.levels or ())
         try:
-            rule, _, rows = self.fit(y, [x])
+            reading, locate = self.link(y, [x])
         except ValueError as error:
             self.notes.append(f"No curve is drawn. {first_sentence(error)}")
             bars = level_quartiles(x, y, self.sample.counts)
             return Scatter(x, y, colour or (y if n_classes else None), quartiles=bars)
-        grid, strata = _grid(x.values[rows], None if groups is None else groups.values[rows])
-        codes = None if groups is None else np.unique(strata, return_inverse=True)[1]
-        figures = rule.intervals(LocalRows(Columns.of(grid), strata=codes), 0.05)
-        figures = figures.reshape(len(grid), len(rule.columns), -1).swapaxes(0, 1)
-        fitted, _, *limits = figures[:4] if n_classes > 2 else figures[:4, :, 0]
-        self.notes += ["The curve is the median."] * self.survival
-        self.notes.append("Bands are pointwise 95% intervals, with the directions taken as known.")
+        grid, strata = _grid(x.values, None if groups is None else groups.values)
+        figures = reading.rule.intervals(
+            locate(grid[:, None], None if groups is None else strata), 0.05
+        )
+        fitted, _, *limits = (self._column(reading, each, y) for each in figures[:4])
+        self.notes += ["The curve is the median."] * self.survival + [self.band]
         curve = Curve(grid, fitted, strata, band=np.stack(limits, axis=-1))
         if n_classes > 2:
             return _class_curves(x, y, curve)
         if groups is not None:
             curve = replace(curve, **{"classes": strata} if colour is groups else {"band": None})
-        if self.survival:  # A median beyond the longest follow-up is an extrapolation.
-            band = None if curve.band is None else curve.band.clip(max=y.values.max())
-            curve = replace(curve, band=band).take(fitted <= y.values.max())
+        if self.survival and curve.band is not None:
+            curve = replace(curve, band=curve.band.clip(max=y.values.max()))
+        curve = curve.take(np.isfinite(fitted))
         if y.levels is not None:
             y = as_probability(y, f"P({y.name} = {y.levels[1]})")
         return Scatter(x, y, colour, curve if len(curve.x) else None)
+
+    def _column(self, reading: Reading, figures: Array, y: Coordinate) -> Array:
+        return reading.target.scaled(figures)
 
     def remainder(self, panel: Scatter, name: str) -> Coordinate:
         """Return a panel's response less its curve."""
@@ -92,7 +127,7 @@ class FittedCurves:
         from scipy.spatial import KDTree
 
         try:
-            rule, _, rows = self.fit(y, axes)
+            reading, locate = self.link(y, axes)
         except ValueError as error:
             self.notes.append(f"No contours are drawn. {first_sentence(error)}")
             return None
@@ -102,19 +137,104 @@ class FittedCurves:
             self.notes.append(f"Contours are the probability of {y.levels[1]}.")
         else:
             self.notes.append("Lines divide the most probable classes.")
-        points = np.column_stack([x.values[rows] for x in axes])
+        points = np.column_stack([x.values for x in axes])
+        points = points[sample_positions(points, limit=_GRID**2)]
         steps = np.linspace(points.min(axis=0), points.max(axis=0), _GRID).T
         grid, scale = np.stack(np.meshgrid(*steps), axis=-1).reshape(-1, 2), points.std(axis=0)
-        heights = rule.mean(LocalRows(Columns.of(grid)))
+        heights = self._column(reading, reading.rule.centre(locate(grid, None)), y)
         # Factors put the rows on a few points, and the surface then spans the gaps between them.
         tree = KDTree(np.unique((points / scale).round(9), axis=0))
         reach = max(_REACH, 2 * np.median(tree.query(tree.data, k=[2])[0]))
         heights[tree.query(grid / scale)[0] > reach] = np.nan
-        if self.survival:
-            heights[heights > y.values.max()] = np.nan
+        heights[np.isinf(heights)] = np.nan
         if np.isnan(heights).all():
             return None
         return Surface(steps[0], steps[1], heights.reshape(_GRID, _GRID, *heights.shape[1:]))
+
+
+class OwnCurves(FittedCurves):
+    """Sections of a fit's own link, with the other indices at 0. Nothing is fitted."""
+
+    band = "Bands are pointwise 95% intervals."
+
+    def __init__(
+        self, sample: LocalSample, reading: Reading, axes: list[Coordinate], name: str
+    ) -> None:
+        super().__init__(sample)
+        self.reading, self.axes, self.rows = reading, axes, reading.observations(sample)
+        self.at = reading.target.names.index(name)
+        """Which of several responses is drawn."""
+        # A point of the indices stands for the row that the predictors' regression on them gives.
+        indices = np.column_stack([np.ones(sample.nrows), *(x.values for x in axes)])
+        weighted = indices.T * self.rows.case_weights
+        self.typical = np.linalg.lstsq(weighted @ indices, weighted @ self.rows.values, None)[0]
+        self.offset = None if self.rows.offset is None else float(np.median(self.rows.offset))
+
+    def link(self, y: Coordinate, axes: list[Coordinate]) -> tuple[Reading, Locate]:
+        slopes = self.typical[
+            [1 + at for at, x in enumerate(self.axes) if any(x is a for a in axes)]
+        ]
+
+        def locate(points: Array, groups: Array | None) -> Observations:
+            offset = None if self.offset is None else np.full(len(points), self.offset)
+            values = self.typical[0] + points @ slopes
+            return Observations(values, None, groups, response=points[:, :0], offset=offset)
+
+        return self.reading, locate
+
+    def _column(self, reading: Reading, figures: Array, y: Coordinate) -> Array:
+        return (
+            figures[:, self.at] if len(reading.target.names) > 1 else reading.target.scaled(figures)
+        )
+
+    def residuals(self, y: Coordinate, axes: list[Coordinate]) -> Array:
+        return self._column(self.reading, self.reading.rule.residuals(self.rows), y)
+
+    def panels(
+        self, axes: list[Coordinate], y: Coordinate, colour: Coordinate | None
+    ) -> list[Scatter]:
+        rule = self.reading.rule
+        if rule.predictor.d > 1:
+            self.notes.append("A curve has the other directions at 0.")
+        if self.offset is not None:
+            self.notes.append("The offset is at its median.")
+        return [
+            self.along(x, self._moved(x, y), colour)
+            if j < rule.predictor.d
+            else self._spread(x, y, colour)
+            for j, x in enumerate(axes)
+        ]
+
+    def _section(self, x: Coordinate, y: Coordinate) -> Observations:
+        return self.link(y, [x])[1](x.values[:, None], self.rows.strata)
+
+    def _moved(self, x: Coordinate, y: Coordinate) -> Coordinate:
+        """Carry each response to the section, by its residual or by its ratio to its mean."""
+        rule, target = self.reading.rule, self.reading.target
+        bounded = target.levels or self.survival or rule.family.name == "Binomial"
+        if bounded or (rule.predictor.d == 1 and self.offset is None):
+            return y
+        own, section = (rule.centre(rows)[:, self.at] for rows in (self.rows, self._section(x, y)))
+        moved = (
+            y.values - own + section if rule.family.name == "Gaussian" else y.values / own * section
+        )
+        self.notes.append("Points are moved there too, and keep their errors.")
+        return Coordinate(f"{y.name}, adjusted", np.where(np.isfinite(moved), moved, y.values))
+
+    def _spread(self, x: Coordinate, y: Coordinate, colour: Coordinate | None) -> Scatter:
+        """The residuals along a direction of the spread, with the range of new rows' errors."""
+        law, section = self.reading.rule.errors, self._section(x, y)
+        assert law is not None and isinstance(self.reading.rule.family, Gaussian)
+        ratios = (law.deviation(section) / law.deviation(self.rows))[:, self.at]
+        grid, strata = _grid(x.values, self.rows.strata)
+        rows = self.link(y, [x])[1](grid[:, None], None if self.groups is None else strata)
+        band = np.column_stack(
+            [law.errors(rows, np.zeros(1), q)[:, self.at] for q in (0.025, 0.975)]
+        )
+        own = self.groups is None or colour is self.groups
+        curve = Curve(grid, 0 * grid, strata, rows.strata, band) if own else None
+        self.notes.append("Along a direction of the spread, the band holds 95% of the rows.")
+        return Scatter(x, Coordinate("Residual", self.residuals(y, [x]) * ratios), colour, curve)
 
 
 def _grid(x: Array, strata: Array | None) -> tuple[Array, Array]:

@@ -8,19 +8,22 @@ from pandas.api.types import is_list_like
 
 from invreg.core.arrays import Array
 from invreg.core.cases import Cases
+from invreg.core.columns import Columns
 from invreg.core.row_sample import sample_positions
 from invreg.core.rows import LocalRows
 from invreg.core.tally import quantiles, sort
 from invreg.formula.design import Term
 from invreg.graphics.scatters import Coordinate, Curve, RowsShown, Scatter
 from invreg.graphics.thinning import MAX_POINTS
+from invreg.outcome import Outcome
 from invreg.reduction.analysis.linearity import Linearity
 from invreg.reduction.analysis.reduction import Reduction, Results
 from invreg.reduction.common.curves import fitted_at
 from invreg.reduction.common.model import ReductionModel
+from invreg.reduction.common.rule import Rule
 from invreg.reduction.common.variables import group_codes, named_columns, predictor_rows
 from invreg.sample.local import LocalSample
-from invreg.stats.smoothing import smooth_curve
+from invreg.smooth.families import Gaussian
 from invreg.tables.errors import FormulaError, listing
 
 if TYPE_CHECKING:
@@ -30,7 +33,8 @@ Names = str | Sequence[str] | None
 Shown = int | Term
 """A column of the predictors, or a factor as a whole."""
 
-_DRAWN_ON_DASK = 50_000
+FITTED_ROWS = 50_000
+"""Curves are fitted to at most this many rows, and so many are fetched from Dask."""
 _MOST_CURVES, _MOST_IN_MATRIX, _MOST_RESIDUALS = 12, 5, 6
 
 
@@ -201,7 +205,7 @@ def plot_linearity(
         note = f"The {_MOST_RESIDUALS} most curved of {len(usable):,} numeric predictors."
     elif len(usable) < len(names):
         note = "Factors are left out; linearity_test() has them."
-    some = sample.thin(_DRAWN_ON_DASK, "plot_linearity")
+    some = sample.thin(FITTED_ROWS, "plot_linearity")
     rows, panels = predictor_rows(some), []
     for j in chosen:
         along, x, y = linearity.residuals(rows, j)
@@ -214,7 +218,7 @@ def plot_linearity(
 
 
 def drawn_rows(model: ReductionModel, purpose: str) -> LocalSample:
-    return model._with_response(purpose).thin(_DRAWN_ON_DASK, purpose)
+    return model._with_response(purpose).thin(FITTED_ROWS, purpose)
 
 
 def rows_shown(model: ReductionModel, sample: LocalSample) -> RowsShown:
@@ -292,8 +296,12 @@ def level_quartiles(
 
 
 def smooth(x: Array, y: Array, weights: Array | None) -> Curve:
-    grid, values = smooth_curve(x, y, weights)
-    return Curve(grid, values, np.zeros(len(grid), int))
+    """The smooth of `y` on a grid over `x`, short of its sparse ends."""
+    rows = LocalRows(Columns.of(np.column_stack([x, y])), weights)
+    rule = Rule.smoothed(rows, Outcome(Gaussian()), FITTED_ROWS)
+    low, high = np.quantile(x, [0.002, 0.998])
+    grid = np.linspace(low, high, 200)[:, None]
+    return Curve(grid[:, 0], rule(grid)[:, 0], np.zeros(len(grid), int))
 
 
 def _inverse_curves(

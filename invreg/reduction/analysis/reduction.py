@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
@@ -13,8 +14,9 @@ from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
 from invreg.core.resampling import Resampler
 from invreg.reduction.common.model import ReductionModel
-from invreg.reduction.common.subspace import Subspace
-from invreg.sample.local import LocalSample, Sample
+from invreg.reduction.common.rule import Reading
+from invreg.reduction.common.subspace import Subspace, project, unit_length
+from invreg.sample.local import LocalSample, RowFunction, Sample
 
 Row = tuple[float, ...]
 """A statistic, its degrees of freedom and its p-value."""
@@ -41,6 +43,8 @@ class Reduction(ABC):
     """The other methods of ``select_dimension``."""
     lacks: ClassVar[tuple[str, ...]] = ()
     """The results' other members that this estimator always refuses."""
+    nested: ClassVar[bool] = True
+    """Whether the directions for a smaller d are the first of those for a larger."""
 
     @property
     def sample(self) -> Sample:
@@ -66,8 +70,20 @@ class Reduction(ABC):
         return self.rank
 
     def vectors(self, d: int) -> Array:
-        """Return predictors × d directions, whose variates have variance 1. They need not nest."""
+        """Return predictors × d directions, whose variates have variance 1."""
         return self.subspace.leading(d)
+
+    def reducer(self, d: int) -> RowFunction:
+        """Return what gives the d reduced predictors of a sample. It holds no rows."""
+        return partial(project, subspace=self.subspace, vectors=unit_length(self.vectors(d)))
+
+    def root(self, d: int) -> Array | None:
+        """Return rows with the covariances of what `vectors` multiply, if not the predictors'."""
+        return None
+
+    def link(self, d: int) -> Reading | None:
+        """Return the fit's own link on d directions, with its intervals, if it has one."""
+        return None
 
     def check_d(self, d: int | None, purpose: str) -> int:
         """Check a number of directions, which defaults to `rank`."""

@@ -27,6 +27,8 @@ def line_up(fit: Reduction, others: Array) -> tuple[Array, Array]:
 def _variates(fit: Reduction, stack: Array) -> Array:
     """Return rows with the cross-products of the reduced predictors, for each of a stack."""
     model = fit.model
+    if (root := fit.root(stack.shape[2])) is not None:
+        return np.asarray(root @ stack)
     if not model._is_wide:
         return np.asarray(model._compressed.total_root(model._strata)[:, : stack.shape[1]] @ stack)
     sample = fit.sample.local("Comparing directions")

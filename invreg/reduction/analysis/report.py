@@ -24,11 +24,11 @@ def set_aside(fit: Reduction) -> list[str]:
     return [name for at, name in enumerate(fit.model.predictor_names) if at not in kept]
 
 
-def row_notes(fit: Reduction) -> list[str]:
+def row_notes(fit: Reduction, relative_weights: bool = True) -> list[str]:
     """The notes on the predictors that were set aside, and on how the rows were read."""
     aside = set_aside(fit)
     note = [f"Set aside as constant or collinear: {listing(aside, 10)}."] if aside else []
-    return note + fit.sample.notes()
+    return note + fit.sample.notes(relative_weights)
 
 
 def heading(model: ReductionModel) -> list[tuple[str, str]]:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -23,7 +22,7 @@ from invreg.reduction.analysis.bootstrap import bootstrap
 from invreg.reduction.analysis.power_transform import power_transform
 from invreg.reduction.analysis.reduction import Reduction
 from invreg.reduction.common.model import ReductionModel
-from invreg.reduction.common.subspace import direction_labels, project, unit_length
+from invreg.reduction.common.subspace import direction_labels, unit_length
 from invreg.sample.local import LocalSample
 from invreg.sample.new_data import map_rows
 from invreg.summary import Summary
@@ -134,6 +133,8 @@ class DirectionResults(Saveable, ABC):
     def transform(self, new: Any = None, d: int | None = None) -> pd.DataFrame:
         """Return the reduced predictors: the directions applied to the centred predictors.
 
+        Those of `MultiIndexRegression` are its indices, with their curves, and have variance 1.
+
         Parameters
         ----------
         new : DataFrame or array_like, optional
@@ -157,8 +158,7 @@ class DirectionResults(Saveable, ABC):
         """
         fit = self._fit
         d = fit.check_d(d, "transform")
-        reduce = partial(project, subspace=fit.subspace, vectors=unit_length(fit.vectors(d)))
-        return map_rows(fit.sample, new, ["predictors"], reduce, direction_labels(d))
+        return map_rows(fit.sample, new, ["predictors"], fit.reducer(d), direction_labels(d))
 
     @abstractmethod
     def summary(self) -> Summary: ...

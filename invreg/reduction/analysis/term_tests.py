@@ -20,7 +20,7 @@ class CoordinateTest(NamedTuple):
     >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
     >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
     >>> statistic, df, pvalue = res.coordinate_test("S")
-    >>> df
+    >>> round(df)
     1
     """
 
@@ -58,21 +58,21 @@ def coordinate_test(
         Terms as the formula writes them, to be tested together.
     method : str, optional
         - "forward", the default, tests that the terms are in none of the forward fit's `d`
-          directions, by the weaker of the sandwich Wald test and a comparison with the fit
-          without them. It needs no condition on the predictors.
+          directions, by a sandwich Wald test beside a curve for each other predictor that
+          needs one. It needs no condition on the predictors.
         - "robust" is Cook's marginal coordinate test. It assumes no dimension, and allows
           non-constant covariance, heavy tails and weights, but needs linearly related
           predictors. It is the default where the rows are too few for the forward fit.
         - "chi2" is Cook's test for normal predictors.
     d : int, optional
-        The forward test's dimension. The default is `dimension`, raised by any further
-        directions that the forward fit finds. With 0 the fit is linear.
+        The forward test's dimension. The default is the one that the forward fit chooses. With 0
+        the terms are tested in least squares, the GLM or Cox's model.
 
     Returns
     -------
     CoordinateTest
-        With `statistic`, `df` and `pvalue`. `df` counts the restrictions. For Cook's test the
-        p-value comes from a weighted sum of that many chi-squares.
+        With `statistic`, `df` and `pvalue`. The p-value comes from a weighted sum of chi-squares,
+        so `df` need not be whole.
 
     References
     ----------
@@ -85,7 +85,7 @@ def coordinate_test(
     >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
     >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
     >>> test = res.coordinate_test(["W", "S"])
-    >>> test.df, test.pvalue < 0.001
+    >>> round(test.df), test.pvalue < 0.001
     (2, True)
     """
     found = self._fit.sample.sides["predictors"].find(terms)
@@ -120,8 +120,8 @@ def drop1(self: Results, method: str | None = None, *, d: int | None = None) -> 
     >>> import invreg
     >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
     >>> res = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells).fit()
-    >>> res.drop1()["df"].to_dict()
-    {'L': 1, 'W': 1, 'S': 1}
+    >>> res.drop1()["df"].round().to_dict()
+    {'L': 1.0, 'W': 1.0, 'S': 1.0}
     """
     return test_each_term(self._fit, method, d)
 

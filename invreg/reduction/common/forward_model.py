@@ -49,11 +49,16 @@ class ForwardModel(ReductionModel):
     def _read_arrays(
         self, endog: Any, exog: Any, sampling: Sampling, groups: Any = None, **options: Any
     ) -> None:
-        arrays = {"predictors": exog, "response": endog, "groups": groups}
-        prefixes = {"predictors": "x", "response": "y", "groups": "group"}
+        self._setup(self._array_sample(endog, exog, sampling, groups), None, options)
+
+    def _array_sample(
+        self, endog: Any, exog: Any, sampling: Sampling, groups: Any, **offsets: Any
+    ) -> LocalSample:
+        arrays = {"predictors": exog, "response": endog, "groups": groups, **offsets}
+        prefixes = {"predictors": "x", "response": "y", "groups": "group"} | {k: k for k in offsets}
         if endog is None or exog is None:
             raise TypeError(f"{type(self).__name__} needs both the response and the predictors.")
-        self._setup(read_arrays(arrays, prefixes, **checked(type(self), sampling)), None, options)
+        return read_arrays(arrays, prefixes, **checked(type(self), sampling))
 
     @classmethod
     def _read_formula(
@@ -64,26 +69,29 @@ class ForwardModel(ReductionModel):
         subset: Any,
         sampling: Sampling,
         groups: Any = None,
+        offsets: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> Self:
         left, right = split_formula(formula)
         check_response(left)
         sides = {"response": left, "predictors": right}
-        vectors = {"groups": groups}
+        vectors = {"groups": groups, **(offsets or {})}
         sample = read_formula(
             sides, data, caller, subset, vectors=vectors, provisional=True, **checked(cls, sampling)
         )
         return cls._from_sample(sample, formula, options)
 
     def _compose(self, sample: Sample) -> str:
-        return f"{sample.sides['response'].text} ~ {sample.sides['predictors'].text}"
+        offsets = (e.text for e in sample.design.expressions() if e.mark == "offset")
+        right = " + ".join([sample.sides["predictors"].text, *offsets])
+        return f"{sample.sides['response'].text} ~ {right}"
 
     def _check(self) -> None:
         response, predictors = self.sample.sides["response"], self.sample.sides["predictors"]
         if not response.factors:
             raise FormulaError(f"{self.formula!r} has no response. Name one on the left.")
         declared = self.formula is not None and has_cbind(split_formula(self.formula)[0])
-        if len(response.terms) > 1 and not declared:
+        if len(response.terms) > 1 and not declared and not self._options.get("family"):
             name = type(self).__name__
             if self.formula is None and len(predictors.names) == 1:
                 raise ValueError(f"The arrays look reversed. Call {name}(y, X).")
@@ -155,7 +163,7 @@ class SlicedModel(ForwardModel):
         >>> len(model.fit().slice_sizes)
         4
         """
-        options = {"n_slices": n_slices, "slicing": slicing}
+        options: dict[str, Any] = {"n_slices": n_slices, "slicing": slicing}
         caller = caller_names(eval_env)
         return cls._read_formula(formula, data, caller, subset, sampling, groups, **options)
 

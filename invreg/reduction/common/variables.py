@@ -9,6 +9,7 @@ from invreg.core.arrays import Array
 from invreg.core.columns import Columns
 from invreg.core.rows import LocalRows
 from invreg.formula.design import Side
+from invreg.sample.design import OFFSETS
 from invreg.sample.local import LocalSample, Sample
 from invreg.sample.new_data import NewRows
 
@@ -33,8 +34,10 @@ def predictor_rows(sample: LocalSample) -> LocalRows:
     return stratified_rows(sample, sample.columns("predictors"))
 
 
-def with_groups(sample: Sample, side: str, new: Any, groups: Any) -> tuple[Any, list[str]]:
-    """Return new rows of a side together with their groups, and the sides to read from them."""
+def with_groups(
+    sample: Sample, side: str, new: Any, groups: Any, **offsets: Any
+) -> tuple[Any, list[str]]:
+    """Return new rows of a side with their groups and offsets, and the sides to read from them."""
     sides = [name for name in (side, "groups") if name in sample.sides]
     arrays = bool(sample.design.arguments) or "groups" in sample.design.loose
     apart = len(sides) > 1 and arrays and new is not None
@@ -45,7 +48,7 @@ def with_groups(sample: Sample, side: str, new: Any, groups: Any) -> tuple[Any, 
             "groups= is for new rows of a model that was built from arrays with groups. "
             "Leave it out; a formula's groups are read from the new data."
         )
-    return NewRows(new, groups=groups), sides
+    return NewRows(new, groups=groups, **offsets), sides + [s for s in OFFSETS if s in sample.sides]
 
 
 def named_columns(side: Side, names: str | Sequence[str], most: int) -> list[int]:

@@ -34,7 +34,8 @@ def dimension_test(
 
         - "confirmed" rejects d ≥ 1 only if the robust test and the forward fit both
           do, and shows the test with the larger p-value. It needs no condition on the
-          predictors. The forward fit stops at four directions, and larger d get NaN.
+          predictors. It is NaN where the forward fit stops for another reason: at four
+          directions, or at one that is not worth having.
         - "robust" tests the rank of the method's kernel. It allows non-constant covariance,
           heavy tails and weights, but like all that follow it needs linearly related predictors.
         - "permutation" keeps the first d reduced predictors and permutes the rest (Cook and

@@ -1,158 +1,168 @@
 """Prediction of the response from the reduced predictors."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
+from scipy.special import gammaln, softmax
 
 from invreg.core.arrays import Array
 from invreg.core.cases import group_members
+from invreg.core.columns import Columns
 from invreg.core.limits import check_cells
-from invreg.core.rows import Block, block_size
+from invreg.core.moments import group_products, group_sums
+from invreg.core.rows import Block, LocalRows, block_size
 from invreg.core.saving import saved
+from invreg.outcome import Outcome
+from invreg.reduction.common.rule import Rule
+from invreg.reduction.common.target import FEWEST_IN_GROUP, MAX_COLUMNS, Target
 from invreg.reduction.common.variables import group_codes
-from invreg.reduction.multi_index.model import forward_results
 from invreg.sample.local import LocalSample, RowFunction
-from invreg.sample.reading import with_arrays
-from invreg.stats.classifying import Classifier, fit_classifier
-from invreg.stats.clusters import cluster_codes, joint_variance
-from invreg.stats.sandwich import ScoreSums
-from invreg.stats.smoothing import Spline, fit_spline
+from invreg.smooth.families import Classes
+from invreg.smooth.hazard import Hazard
 from invreg.tables.errors import listing
 
+MOST_ROWS = 100_000
+"""A link is fitted to at most this many cases, over its number of linear predictors."""
 
-@saved("response fit")
+
+@saved("discriminant")
 @dataclass(frozen=True, eq=False)
-class GroupFit:
-    """The response's mean, or its class probabilities, in one group of rows."""
+class Discriminant:
+    """For more classes than the multinomial takes, whose Newton steps cost their square.
 
-    mean: Array
-    scale: Array
-    smoother: Spline | Classifier
-    columns: Array
-    """The responses or classes that the smoother gives. A group may lack some classes."""
+    A class of n rows with scatter W has the predictive density of a normal model with a conjugate
+    prior: a t with n + d + 2 degrees of freedom and the scale matrix
+    (1 + 1/n) (W + (d + 2) S) / df, where S is the pooled covariance.
+    """
+
+    means: Array
+    whiteners: Array
+    dfs: Array
+    log_heights: Array
 
     @staticmethod
-    def of(block: Block, y: Array) -> "GroupFit":
-        """Fit a block of points to a matrix of numeric responses, or to a vector of class codes."""
-        points, weights = block.values, block.weights
-        mean = np.average(points, axis=0, weights=weights)
-        spread = np.sqrt(np.average((points - mean) ** 2, axis=0, weights=weights))
-        scale = np.where(spread > 1e-9, spread, 1.0)
-        points = (points - mean) / scale
-        sizes = weights, block.counts, _independent_size(replace(block, values=points), y)
-        if y.ndim == 2:
-            return GroupFit(mean, scale, fit_spline(points, y, *sizes), np.arange(y.shape[1]))
-        present = np.bincount(y) > 0
-        classifier = fit_classifier(points, (present.cumsum() - 1)[y], *sizes)
-        return GroupFit(mean, scale, classifier, np.flatnonzero(present))
+    def of(points: Array, codes: Array, weights: Array) -> "Discriminant":
+        """The points have variance about 1, and every code from 0 up occurs."""
+        counts, d = np.bincount(codes, weights), points.shape[1]
+        check_cells(4 * len(counts) * d * d, "A covariance for each class", "Use a smaller d.")
+        means = group_sums(points, codes, len(counts), weights) / counts[:, None]
+        residuals = (points - means[codes]) * np.sqrt(weights)[:, None]
+        scatters, dfs = group_products(residuals, codes, len(counts)), counts + d + 2
+        pooled = (scatters.sum(axis=0) + 1e-4 * np.eye(d)) / max(counts.sum() - len(counts), 1)
+        shapes = (scatters + (d + 2) * pooled) * (1 + 1 / np.maximum(counts, 1))[:, None, None]
+        whiteners = np.linalg.inv(np.linalg.cholesky(shapes))
+        heights = np.log(counts) + gammaln((dfs + d) / 2) - gammaln(dfs / 2)
+        return Discriminant(means, whiteners, dfs, heights + np.linalg.slogdet(whiteners)[1])
+
+    def __call__(self, points: Array) -> Array:
+        pairs = zip(self.means, self.whiteners, strict=True)
+        squares = np.transpose([(((points - mean) @ w.T) ** 2).sum(axis=1) for mean, w in pairs])
+        logs = self.log_heights - (self.dfs + points.shape[1]) / 2 * np.log1p(squares)
+        return np.asarray(softmax(logs, axis=1))
+
+    def without_classes(self, lone: Array) -> "Discriminant":
+        means, heights = self.means * ~lone[:, None], np.where(lone, -np.inf, self.log_heights)
+        return replace(self, means=means, log_heights=heights)
+
+
+@saved("group fit")
+@dataclass(frozen=True, eq=False)
+class GroupFit:
+    """The response's means, median or class probabilities, in one group of rows."""
+
+    rules: Sequence[Rule | Discriminant]
+    """One for each numeric response, since each has its own noise; or one for all the classes."""
+    counts: Array
+    """The cases of each class, or of the group."""
+
+    @staticmethod
+    def of(block: Block, d: int, target: Target) -> "GroupFit":
+        """The block's values are `d` reduced predictors, and then the response."""
+        points, y, outcome = block.values[:, :d], block.values[:, d:], target.outcome
+        if target.levels is None:
+            if isinstance(outcome.family, Hazard):
+                outcome, columns = Outcome(replace(outcome.family, n_strata=1), 3), [y]
+            else:
+                outcome, columns = Outcome(outcome.family), list(y.T)
+            rules = [Rule.smoothed(_rows(block, points, v), outcome, MOST_ROWS) for v in columns]
+            return GroupFit(rules, block.copies.sum(keepdims=True))
+        counts = np.bincount(y[:, 0].astype(np.intp), block.copies, len(target.levels))
+        present, codes = np.unique(y[:, 0], return_inverse=True)
+        count = len(present)
+        if count > MAX_COLUMNS:
+            return GroupFit([Discriminant.of(points, codes, block.case_weights)], counts)
+        rows, outcome = _rows(block, points, codes), Outcome(Classes(count))
+        rules = [Rule.smoothed(rows, outcome, MOST_ROWS // (count - 1))] if count > 1 else []
+        return GroupFit(rules, counts)
+
+    def __call__(self, points: Array) -> Array:
+        each = [rule(points) for rule in self.rules] or [np.ones((len(points), 1))]
+        if len(self.counts) == 1:
+            return np.hstack(each)
+        present, means = np.flatnonzero(self.counts), np.zeros((len(points), len(self.counts)))
+        means[:, present] = np.hstack([1 - each[0], *each]) if len(present) == 2 else each[0]
+        return means[:, len(self.counts) == 2 :]
 
     def without_lone_rows(self) -> "GroupFit | None":
-        """Drop any class of one row, whose mean is that row. A group of one row goes whole."""
-        if isinstance(self.smoother, Spline):
-            return self if len(self.smoother.centers) > 1 or self.smoother.slopes.any() else None
-        smoother, kept = self.smoother.without_lone_classes()
-        return replace(self, smoother=smoother, columns=self.columns[kept]) if len(kept) else None
+        """Drop any class of one row, whose link would point at it. A tiny group goes whole."""
+        lone, others = self.counts == 1, np.where(self.counts == 1, 0, self.counts)
+        if others.sum() < FEWEST_IN_GROUP:
+            return None
+        if not lone.any():
+            return self
+        if np.count_nonzero(others) == 1:
+            return GroupFit([], others)
+        return replace(self, rules=[self.rules[0].without_classes(lone[self.counts > 0])])
 
 
-def _independent_size(block: Block, y: Array) -> float:
-    """How many independent, unweighted cases would fix the slopes of y on the points as well."""
-    weights, each = block.case_weights, block.each_weight
-    size = float(weights.sum() ** 2 / (weights @ each))
-    if block.clusters is None:
-        return size
-    y = y if y.ndim == 2 else (y == np.bincount(y, weights).argmax())[:, None]
-    design = np.column_stack([np.ones(len(y)), block.values]) * np.sqrt(weights)[:, None]
-    target = y[:, 0] * np.sqrt(weights)
-    residuals = target - design @ np.linalg.lstsq(design, target, rcond=None)[0]
-    scores = design[:, 1:] * residuals[:, None]
-    ways = cluster_codes(block, 0 if block.crossed is None else int(block.crossed.max()) + 1)
-    apart, *together = (
-        ScoreSums.of(scores, block.counts, by).middle.trace() for by in (None, *ways)
-    )
-    return size / max(1, float(joint_variance(together)) / max(apart, 1e-300))
+def _rows(block: Block, *columns: Array) -> LocalRows:
+    joined, labels = Columns.join([*map(Columns.of, columns)]), (block.clusters, 0, block.crossed)
+    return LocalRows(joined, block.weights, None, None, 1, block.counts, *labels)
 
 
 @saved("response model")
 @dataclass(frozen=True, eq=False)
 class ResponseModel:
-    """The regression of the response on `d` reduced predictors."""
+    """The regression of the response on some reduced predictors, in each group."""
 
-    d: int
-    names: list[str]
-    levels: tuple[Any, ...] | None
-    """The classes, or the two values of a numeric response that has only two."""
-    categorical: bool
+    target: Target
     fits: dict[int, GroupFit]
-    logarithmic: bool = False
-    """Whether the fits are those of a logarithm: that of the median of a survival time."""
 
     @staticmethod
     def of(sample: LocalSample, points: Array) -> "ResponseModel":
-        response, values = sample.response, sample.values("response")
-        names, levels, categorical = list(response.names), response.classes, any(response.levels)
-        if response.kind == "survival":
-            # The smoother only carries the hazard's medians to new rows, and keeps them positive.
-            reduced = with_arrays(
-                sample, {"response", "groups"} & sample.sides.keys(), predictors=points
-            )
-            medians = np.asarray(forward_results(reduced, target="mean").predict())
-            fits = _group_fits(sample, points, np.log(medians)[:, None])
-            return ResponseModel(points.shape[1], names[:1], None, False, fits, logarithmic=True)
-        if categorical and response.kind == "several":
+        response = sample.response
+        if response.kind == "several" and any(response.levels):
             raise ValueError(
                 "predict_response takes numeric responses or one categorical one, and the model "
-                f"has {listing(names)}. Cross them into one column of classes, or fit each alone."
+                f"has {listing(response.names)}. Cross them into one column of classes, or fit "
+                "each alone."
             )
-        y = values[0].values
-        if not categorical:
-            ends = y.min(), y.max()
-            # A spline would take the mean of a 0/1 response outside its range.
-            if len(values) == 1 and ends[0] < ends[1] and ((y == ends[0]) | (y == ends[1])).all():
-                levels, y = tuple(end.item() for end in ends), (y == ends[1]).astype(np.intp)
-            else:
-                y = np.column_stack([value.values for value in values]).astype(float, copy=False)
-        fits = _group_fits(sample, points, y)
-        return ResponseModel(points.shape[1], names, levels, categorical, fits)
+        target = Target.of(sample)
+        rows, d = target.rows(sample, Columns.of(points)), points.shape[1]
+        members = _members(sample).items()
+        return ResponseModel(
+            target, {k: GroupFit.of(rows.read(at), d, target) for k, at in members}
+        )
 
     def without_lone_rows(self) -> "ResponseModel":
         fits = {group: fit.without_lone_rows() for group, fit in self.fits.items()}
         return replace(self, fits={group: fit for group, fit in fits.items() if fit})
 
-    @property
-    def classes(self) -> Array:
-        return np.asarray(pd.Index(list(self.levels or ()), tupleize_cols=False))
-
-    def predict(self, sample: LocalSample, reduce: RowFunction, probabilities: bool) -> Array:
-        points = reduce(sample)
-        width, classes = len(self.levels or self.names), self.classes
-        if probabilities or len(self.names) > 1:
-            check_cells(len(points) * width, "The predictions", "Predict fewer rows at a time.")
-            out: Array = np.empty((len(points), width))
-        else:
-            out = np.empty(len(points), classes.dtype if self.categorical else float)
-        size = block_size(width + 512)
+    def predict(
+        self, sample: LocalSample, reduce: RowFunction, convert: Callable[[Array], Array]
+    ) -> Array:
+        """`convert` is one of the target's `answers`."""
+        points, width = reduce(sample), self.target.width
+        one, size = convert(np.zeros((1, width))), block_size(width + 512)
+        check_cells(len(points) * one.size, "The predictions", "Predict fewer rows at a time.")
+        out = np.empty((len(points), *one.shape[1:]), one.dtype)
         for group, members in _members(sample).items():
             if group not in self.fits:
                 raise ValueError("A group has too few rows to keep a rule of its own. Merge it.")
-            fit = self.fits[group]
             for rows in np.split(members, range(size, len(members), size)):
-                values = np.zeros((len(rows), width))
-                values[:, fit.columns] = fit.smoother((points[rows] - fit.mean) / fit.scale)
-                if out.ndim == 2:
-                    out[rows] = values
-                elif self.categorical:
-                    out[rows] = classes[values.argmax(axis=1)]
-                else:
-                    out[rows] = values[:, 0] if self.levels is None else values @ classes
-        return np.exp(out.clip(-300, 300)) if self.logarithmic else out
-
-
-def _group_fits(sample: LocalSample, points: Array, y: Array) -> dict[int, GroupFit]:
-    labels = {"counts": sample.counts, "clusters": sample.clusters, "crossed": sample.crossed}
-    block = Block(points, sample.weights, **labels)
-    return {at: GroupFit.of(block.take(rows), y[rows]) for at, rows in _members(sample).items()}
+                out[rows] = convert(self.fits[group](points[rows]))
+        return out
 
 
 def _members(sample: LocalSample) -> dict[int, Array]:

@@ -61,7 +61,7 @@ class RankTests:
         d = 0 needs none: whatever the predictors, a kernel that is not zero shows dependence.
         """
         needed = d > 0 and all(self.pvalue(k, alpha) <= alpha for k in range(d + 1))
-        return self.confirmation.test(d) if needed else None
+        return self.confirmation.test(d, alpha) if needed else None
 
     def confirmed_row(self, d: int) -> Row:
         """The test with the larger p-value, which is valid if either is (Berger, 1982)."""

@@ -20,13 +20,11 @@ from invreg.reduction.analysis.refits import distance_without
 from invreg.reduction.common.model import ReductionModel
 from invreg.reduction.common.subspace import Subspace, project, unit_length
 from invreg.reduction.inverse.confirmation import Confirmation, ForwardFigures
-from invreg.reduction.inverse.prediction import ResponseModel
+from invreg.reduction.inverse.prediction import MOST_ROWS, ResponseModel
 from invreg.reduction.inverse.reweighting import Reweighting
 from invreg.sample.local import LocalSample, Sample
 from invreg.sample.lone import find_lone, withhold
 from invreg.stats.clusters import design_effect
-
-_DASK_ROWS = 200_000
 
 
 @saved("reduction")
@@ -56,10 +54,10 @@ class InverseReduction(Reduction):
         return Confirmation(self.model, self.subspace, self.forward)
 
     def default_term_test(self, method: str | None) -> tuple[str, int | None]:
-        d, confirmation = self.dimension, self.confirmation
-        if method is None and self.term_tests[1:] and max(d, 1) > confirmation.reach()[0]:
+        confirmation = self.confirmation
+        if method is None and self.term_tests[1:] and (self.given or 1) > confirmation.reach()[0]:
             return self.term_tests[1], None
-        return "forward", confirmation.dimension(d) if self.given is None else d
+        return "forward", confirmation.dimension() if self.given is None else self.given
 
     def test_columns(self, method: str, d: int | None, column_sets: Sequence[Array]) -> list[Row]:
         if d is None:
@@ -74,7 +72,7 @@ class InverseReduction(Reduction):
         """Return the regression of the response on `d` directions, which is fitted on first use."""
         if d not in self.rules:
             purpose = f"The first call of predict_response with d = {d}"
-            sample = self.model._with_response(purpose).thin(_DASK_ROWS, purpose)
+            sample = self.model._with_response(purpose).thin(MOST_ROWS, purpose)
             self.rules[d] = ResponseModel.of(sample, self.training_points(sample, d))
         return self.rules[d]
 
@@ -86,7 +84,8 @@ class InverseReduction(Reduction):
         d = self.check_d(max(self.rank, 1) if d is None else d, "plot_residuals")
         rule = self.rule(d)
         reduce = partial(project, subspace=self.subspace, vectors=self.vectors(d))
-        return rule.predict(sample, reduce, rule.categorical)
+        target = rule.target
+        return rule.predict(sample, reduce, target.answers(target.categorical)[0])
 
     def reweighting(self, purpose: str) -> Reweighting | None:
         """Return the fit as a function of sums over its rows. Without one, resamples `refit`."""

@@ -8,6 +8,7 @@ from scipy.special import chdtrc
 
 from invreg.core.limits import CHEAP_PRODUCTS
 from invreg.core.wording import plural
+from invreg.forward.problem import MAX_D
 from invreg.reduction.analysis import report
 from invreg.reduction.common.subspace import direction_labels, unit_length
 from invreg.reduction.inverse.confirmation import FAR, Refinement
@@ -16,6 +17,11 @@ from invreg.reduction.inverse.reduction import InverseReduction
 from invreg.summary import Panel, Summary, number, pvalue
 
 _MOST_TESTS = 6
+_LEFT_OUT: dict[str | None, str] = {
+    "not significant": "a further direction is not significant",
+    "gains little": "a further direction is significant, but gains little on held-out rows",
+    "halves differ": "two halves of the rows find different further directions",
+}
 
 
 class Choice(NamedTuple):
@@ -79,12 +85,18 @@ def _verdicts(fit: KernelReduction) -> list[str]:
         return [verdict, f"{what} could not be confirmed. {reason} {caution}"]
     if d == rank:
         return [f"{verdict} The forward fit confirms d = {d}."]
-    if np.isnan(fit.tests.confirmed_pvalue(d)):
+    if d == MAX_D:
         return [verdict, f"The forward fit confirms {d} directions, and looks for no more."]
+    if fit.confirmation.verdict(0).fault():
+        found = "The forward fit confirms no direction, so only the first is kept."
+    else:
+        found = (
+            f"The forward fit needs only d = {d}: {_LEFT_OUT[fit.confirmation.verdict(d).fault()]}."
+        )
     return [
         verdict,
-        f"The forward fit needs only d = {d}. It puts no condition on the predictors, while "
-        "the rank also counts their curvature in each other.",
+        f"{found} It puts no condition on the predictors, while the rank also counts their "
+        "curvature in each other.",
     ]
 
 

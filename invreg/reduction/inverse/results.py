@@ -19,7 +19,6 @@ from invreg.reduction.multi_index.model import forward_results
 from invreg.reduction.multi_index.results import MultiIndexRegressionResults
 from invreg.sample.new_data import map_rows
 from invreg.summary import Summary
-from invreg.tables.errors import listing
 
 
 @saved("reduction results")
@@ -82,10 +81,9 @@ class ReductionResults(DirectionResults):
     ) -> "pd.Series | pd.DataFrame":
         """Predict the response from the reduced predictors.
 
-        A numeric response gets its mean, from a smoothing spline. A categorical one gets its
-        most probable class, and a censored time its median, from the hazard on the reduced
-        predictors. The smoother is fitted on the first call for each `d`, and is then
-        kept with the results, also through `save` and `remove_data`.
+        A numeric response gets its mean, a categorical one its most probable class, and a censored
+        time its median, from a smooth link as in `MultiIndexRegression`. The link is fitted on the
+        first call for each `d`, and is then kept, also through `save` and `remove_data`.
 
         Parameters
         ----------
@@ -121,17 +119,9 @@ class ReductionResults(DirectionResults):
         new, sides = with_groups(fit.sample, "predictors", new, groups)
         d = fit.check_d(d, "predict_response")
         vectors, rule = fit.vectors(d), fit.rule(d)
-        labels: Any = rule.names if len(rule.names) > 1 else rule.names[0]
-        if probabilities:
-            if rule.levels is None:
-                raise ValueError(
-                    f"probabilities=True needs classes, and {listing(rule.names)} is numeric. "
-                    "If its values are classes, fit with the response inside C()."
-                )
-            labels = list(rule.levels)
+        convert, labels, dtype = rule.target.answers(probabilities)
         reduce = partial(project, subspace=fit.subspace, vectors=vectors)
-        predict = partial(rule.predict, reduce=reduce, probabilities=probabilities)
-        dtype = object if rule.categorical and not probabilities else float
+        predict = partial(rule.predict, reduce=reduce, convert=convert)
         return map_rows(fit.sample, new, sides, predict, labels, dtype)
 
     def summary(self) -> Summary:

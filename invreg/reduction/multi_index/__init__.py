@@ -1,7 +1,6 @@
-"""The forward model, on the array-level fit of `reduction.forward` and the shared results."""
+"""The forward model, on the array-level fit of `invreg.forward` and the shared results."""
 
 from invreg.reduction.multi_index.model import MultiIndexRegression
-from invreg.reduction.multi_index.predictions import Predictions
 from invreg.reduction.multi_index.results import MultiIndexRegressionResults
 
-__all__ = ["MultiIndexRegression", "MultiIndexRegressionResults", "Predictions"]
+__all__ = ["MultiIndexRegression", "MultiIndexRegressionResults"]

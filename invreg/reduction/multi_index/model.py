@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -11,19 +12,27 @@ from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable, warn
 from invreg.core.rows import LocalRows
 from invreg.core.saving import saved
+from invreg.forward.dimension import MAX_PARAMS
+from invreg.forward.problem import MAX_D, MIN_GAIN, Forward
 from invreg.reduction.analysis.resistance import without_gross_rows
 from invreg.reduction.common.forward_model import ForwardModel
 from invreg.reduction.common.keywords import Sampling
-from invreg.reduction.forward.outcome import FEWEST_IN_GROUP, MAX_D, Outcome, check_size, forward_of
-from invreg.reduction.forward.problem import MAX_PARAMS, Forward
-from invreg.reduction.multi_index.inference import NOT_CONVERGED, ForwardInference
+from invreg.reduction.common.target import FEWEST_IN_GROUP, Target, forward_of
+from invreg.reduction.multi_index.reduction import ForwardReduction
+from invreg.reduction.multi_index.report import NOT_CONVERGED, separation
 from invreg.reduction.multi_index.results import MultiIndexRegressionResults
 from invreg.sample.local import LocalSample, Sample
 from invreg.sample.reading import caller_names
+from invreg.smooth.exponential import as_family
 from invreg.tables.errors import listing
 
 _TARGETS = ("distribution", "mean")
-_DEFAULTS: dict[str, Any] = {"target": _TARGETS[0], "max_d": MAX_D}
+DEFAULTS: dict[str, Any] = {
+    "family": None,
+    "target": _TARGETS[0],
+    "max_d": MAX_D,
+    "min_gain": MIN_GAIN,
+}
 
 
 @saved("multi-index regression")
@@ -31,35 +40,39 @@ class MultiIndexRegression(ForwardModel):
     """y depends on the predictors through d combinations of them, and an unknown smooth link.
 
     It puts no condition on the predictors, which may be skewed, curved in each other, or factors.
+    A predictor may enter the combinations through a curve of its own.
 
     Parameters
     ----------
     endog : array_like
-        The response: numbers, several columns of them, two values, classes, or `Surv`.
+        The response: numbers, several columns of them, two values, classes, or `Surv`. In the
+        binomial family it may be two columns, of successes and failures.
     exog : array_like
         The predictors, with no constant.
+    curves : bool or list, optional
+        The columns that get a curve, by name or position; or True for every numeric one.
+    family : statsmodels family, optional
+        The default is least squares, the logistic or multinomial model for classes, and Cox's for
+        survival. A negative binomial's `alpha` is estimated unless it is given.
+    offset, exposure : array_like, optional
+        These add to the linear predictor: the first as it is, and the second by its logarithm.
     target : {"distribution", "mean"}, default "distribution"
-        Find the directions of the mean and of the spread, or those of the mean alone.
+        With least squares, find the directions of the mean and of the spread, or of the mean alone.
     max_d : int, default 4
         The most directions that `fit` chooses.
+    min_gain : float, default 0.1
+        The share of the remaining deviance that a further direction must remove on held-out rows.
+        With 0, every significant direction is kept.
     groups : array_like, optional
-        A factor to condition on. Its groups share the directions, and each has its own link.
-    weights : array_like, optional
-        Case weights. Only their ratios matter.
-    cluster : array_like, optional
-        Rows with one label may be correlated.
-    time : array_like, optional
-        The rows are a series in this order, and neighbours may be correlated.
-    freq_weights : array_like, optional
-        How many identical cases each row stands for.
-    missing : {"drop", "raise"}, default "drop"
-        What to do about incomplete rows.
+        A factor to condition on. Its groups share the directions, and each has its own link, and
+        its own baseline hazard.
+    $sampling
 
     Notes
     -----
-    The model is E(y | x) = g(B'x), on the scale of log odds for classes. The link g is a penalised
-    spline whose penalty is chosen by REML, and B is fitted by Gauss-Newton steps with g profiled
-    out. A second link, for the size of the residuals, finds directions that change only the spread.
+    The family's linear predictor is g(B'f(x)), where each f is a line or a penalised curve, and g
+    is a penalised spline. All are fitted together, with their smoothness by restricted likelihood.
+    A second link, for the size of the residuals, finds directions that change only the spread.
 
     References
     ----------
@@ -80,7 +93,7 @@ class MultiIndexRegression(ForwardModel):
     (1, [0.7, 0.7, 0.0, 0.0, 0.0])
     """
 
-    _forms = ()
+    _forms = ("s()", "offset()", "Surv(start, stop, event)", "two-way clusters")
     _title = "Multi-Index Regression"
 
     def __init__(
@@ -88,12 +101,19 @@ class MultiIndexRegression(ForwardModel):
         endog: Any,
         exog: Any,
         *,
+        curves: Any = None,
+        family: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
         target: str = "distribution",
         max_d: int = MAX_D,
+        min_gain: float = MIN_GAIN,
         groups: Any = None,
         **sampling: Unpack[Sampling],
     ) -> None:
-        self._read_arrays(endog, exog, sampling, groups, target=target, max_d=max_d)
+        sample = self._array_sample(endog, exog, sampling, groups, offset=offset, exposure=exposure)
+        options = {"family": family, "target": target, "max_d": max_d, "min_gain": min_gain}
+        self._setup(sample.with_curves("predictors", curves), None, options)
 
     @classmethod
     def from_formula(
@@ -102,8 +122,12 @@ class MultiIndexRegression(ForwardModel):
         data: Any,
         subset: Any = None,
         *,
+        family: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
         target: str = "distribution",
         max_d: int = MAX_D,
+        min_gain: float = MIN_GAIN,
         groups: Any = None,
         eval_env: Any = 0,
         **sampling: Unpack[Sampling],
@@ -113,9 +137,10 @@ class MultiIndexRegression(ForwardModel):
         Parameters
         ----------
         formula : str
-            ``response ~ predictors``. Numbers that stand for classes go inside ``C()``.
+            ``response ~ predictors``. ``s(x)`` gives x a curve, and ``s(.)`` every numeric column.
+            ``offset(x)`` is an offset. Numbers that stand for classes go inside ``C()``.
         $table
-        target, max_d, groups
+        family, offset, exposure, target, max_d, min_gain, groups
             As for the class.
         $columns
 
@@ -127,27 +152,35 @@ class MultiIndexRegression(ForwardModel):
         --------
         >>> import invreg
         >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
-        >>> invreg.MultiIndexRegression.from_formula("M ~ L + W + S", shells).fit().dimension
+        >>> invreg.MultiIndexRegression.from_formula("M ~ s(.)", shells).fit().dimension
         1
         """
-        caller, options = caller_names(eval_env), {"target": target, "max_d": max_d}
-        return cls._read_formula(formula, data, caller, subset, sampling, groups, **options)
+        caller, offsets = caller_names(eval_env), {"offset": offset, "exposure": exposure}
+        own = {"family": family, "target": target, "max_d": max_d, "min_gain": min_gain}
+        return cls._read_formula(formula, data, caller, subset, sampling, groups, offsets, **own)
 
     def _check(self) -> None:
         super()._check()
-        target, max_d = self._options["target"], self._options["max_d"]
+        family, target, max_d, min_gain = map(self._options.__getitem__, DEFAULTS)
         if not (isinstance(target, str) and target in _TARGETS):
             raise ValueError(f"target must be 'distribution' or 'mean', not {target!r}.")
         if not is_integer(max_d) or max_d < 1:
             raise ValueError(f"max_d must be a whole number, 1 or more, not {max_d!r}.")
-        check_size(self._outcome, self._n_strata)
+        if not (isinstance(min_gain, Real) and 0 <= float(min_gain) < 1):
+            raise ValueError(f"min_gain must be a share, from 0 to under 1, not {min_gain!r}.")
+        self._options = self._options | {"family": None if family is None else as_family(family)}
+        self._target.check_size(self._n_strata)
+        if self._target.outcome.has_offset and len(self._target.levels or ()) > 2:
+            raise ValueError(
+                "An offset would add to every class alike, and so change nothing. Leave it out."
+            )
 
     @cached_property
-    def _outcome(self) -> Outcome:
-        return Outcome.of(self.sample, self._title)
+    def _target(self) -> Target:
+        return Target.of(self.sample, self._options["family"])
 
     def _row_builder(self) -> Callable[[LocalSample], LocalRows]:
-        return self._outcome.rows
+        return self._target.rows
 
     @property
     def _strata(self) -> Array | None:
@@ -157,9 +190,9 @@ class MultiIndexRegression(ForwardModel):
     def _forward(self) -> Forward:
         """The array-level fit, which keeps its search for every d."""
         self.sample.require_rows("Another fit, as for a new d or test,")
-        spread = self._options["target"] != "mean"
+        spread, least = self._options["target"] != "mean", self._options["min_gain"]
         return forward_of(
-            self.sample, spread=spread, outcome=self._outcome, compressed=self._compressed
+            self.sample, self._target, self._compressed, spread=spread, min_gain=least
         )
 
     def fit(self, d: int | None = None, *, resistant: bool = False) -> MultiIndexRegressionResults:
@@ -168,8 +201,8 @@ class MultiIndexRegression(ForwardModel):
         Parameters
         ----------
         d : int, optional
-            The number of directions. The default is the first that `dimension_test` keeps at the
-            5% level, up to `max_d`.
+            The number of directions. By default they are added while each is significant at 5%
+            and worth having, up to `max_d`.
         resistant : bool, default False
             Set aside the rows that are gross in the response or a predictor, and fit the others.
             The results' `outliers` lists them. Tests and intervals take that choice as given.
@@ -197,18 +230,20 @@ class MultiIndexRegression(ForwardModel):
         needed = max(d or 0, 1)
         if needed * (rank - needed) > MAX_PARAMS or needed > self._forward.most_d:
             raise self._too_many_params(needed, rank)
-        inference = ForwardInference.of(self, self._forward, self._outcome, d)
-        if not inference.estimate.fit.converged:
-            from statsmodels.tools.sm_exceptions import ConvergenceWarning
+        fit = ForwardReduction.of(self, self._forward, self._target, None if d is None else int(d))
+        notes = {"ConvergenceWarning": [NOT_CONVERGED] * (not fit.fitted().model.converged)}
+        for kind, own in (notes | {"PerfectSeparationWarning": separation(fit)}).items():
+            if own:
+                from statsmodels.tools import sm_exceptions
 
-            warn(NOT_CONVERGED, ConvergenceWarning)
-        return MultiIndexRegressionResults(inference)
+                warn(own[0], getattr(sm_exceptions, kind))
+        return MultiIndexRegressionResults(fit)
 
     def _check_rows(self) -> None:
         """Refuse a constant response, and a group so small that its means would be its rows."""
         if self._is_wide:
             raise NotAvailable(str(self._too_wide()))
-        compressed, p = self._compressed, len(self.predictor_names)
+        compressed = self._compressed
         small = np.flatnonzero(compressed.counts < FEWEST_IN_GROUP)
         if self._n_strata > 1 and small.size:
             groups = self.sample.sides["groups"]
@@ -218,13 +253,12 @@ class MultiIndexRegression(ForwardModel):
                 f"{FEWEST_IN_GROUP} rows in {listing(levels)}. Merge such groups, or make the "
                 "factor a predictor."
             )
-        constant = np.linalg.norm(compressed.root[:, p:], axis=0) <= compressed.noise[p:]
-        if self._outcome.shortest:
-            return
+        outcome = self._target.outcome
+        constant = (np.linalg.norm(compressed.root, axis=0) <= compressed.noise)[-outcome.width :]
         if constant.all():
             raise self._constant_response()
-        if constant.any():
-            names = [name for name, flag in zip(self._outcome.names, constant, strict=True) if flag]
+        if constant.any() and not self._target.is_survival:
+            names = [name for name, flag in zip(self._target.names, constant, strict=True) if flag]
             raise ValueError(f"The response {listing(names)} does not vary. Leave it out.")
 
     def _too_many_params(self, d: int, rank: int) -> NotAvailable:
@@ -232,7 +266,9 @@ class MultiIndexRegression(ForwardModel):
         if tilts > MAX_PARAMS:
             cause = f"The limit is {MAX_PARAMS:,} free coefficients, and d = {d} has {tilts:,}"
         else:
-            worth = f", worth {self._forward.size:,.0f} of equal weight" * self.sample.weighted
+            worth = (
+                f", worth {self.sample.effective_size:,.0f} of equal weight" * self.sample.weighted
+            )
             rows = f"{self.sample.nobs:,}{worth}"
             groups = f" in {self._n_strata:,} groups" * (self._n_strata > 1)
             cause = (
@@ -246,12 +282,10 @@ class MultiIndexRegression(ForwardModel):
         )
 
 
-def forward_results(
-    sample: Sample, formula: str | None = None, **options: Any
-) -> MultiIndexRegressionResults:
+def forward_results(sample: Sample, formula: str | None) -> MultiIndexRegressionResults:
     """Fit rows that another model has read. The fit has a formula if that model has one."""
     sample.require_rows("refine")
     # The formula is written afterwards: what would look like a slip in a user's is none here.
-    model = MultiIndexRegression._from_sample(sample, None, _DEFAULTS | options)
+    model = MultiIndexRegression._from_sample(sample, None, DEFAULTS)
     model.formula = formula and model._compose(sample)
     return model.fit()

@@ -1,24 +1,31 @@
 """The results of the forward model: the shared analysis, with coefficients and predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr
 
 from invreg.core.arguments import check_alpha
+from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
 from invreg.core.resampling import Seed
 from invreg.core.saving import saved
+from invreg.outcome import survival_columns
+from invreg.predictions import Predictions, figure_names
 from invreg.reduction.analysis.resistance import with_outliers
 from invreg.reduction.analysis.results import DirectionResults
-from invreg.reduction.forward.rule import Rule
-from invreg.reduction.multi_index import report, tables
-from invreg.reduction.multi_index.inference import ForwardInference
-from invreg.reduction.multi_index.predictions import Predictions, apply_rule
+from invreg.reduction.common.subspace import direction_labels
+from invreg.reduction.common.variables import with_groups
+from invreg.reduction.multi_index import report
+from invreg.reduction.multi_index.reduction import ForwardReduction
+from invreg.sample.new_data import map_rows
+from invreg.smooth.families import Gaussian
+from invreg.smooth.likelihood import Likelihood
+from invreg.stats import criteria
 from invreg.summary import Summary
-from invreg.tables.errors import listing
 
 
 @saved("multi-index results")
@@ -38,46 +45,54 @@ class MultiIndexRegressionResults(DirectionResults):
     (1, True, (3, 1))
     """
 
-    _fit: ForwardInference
+    _fit: ForwardReduction
 
     @property
     def converged(self) -> bool:
         """Whether a further step would move the directions by a small part of their error."""
-        return self._fit.estimate.fit.converged
+        return self._fit.fitted().model.converged
 
     @property
     def mean_dimension(self) -> int:
         """How many of the directions change the mean. Those after them change only the spread."""
-        return self._fit.estimate.fit.mean_d
+        return self._fit.fitted().mean_d
+
+    def _by_predictor(self, values: Array) -> pd.DataFrame:
+        names, labels = self.model.predictor_names, direction_labels(self.dimension)
+        return pd.DataFrame(values.reshape(len(names), len(labels)) + 0.0, names, labels)
+
+    @property
+    def _by_direction(self) -> pd.MultiIndex:
+        levels = [direction_labels(self.dimension), self.model.predictor_names]
+        return pd.MultiIndex.from_product(levels, names=["direction", "predictor"])
 
     @property
     def params(self) -> pd.DataFrame:
         """The coefficients, as predictors × directions, on a scale that units do not change.
 
-        Each is the change in an index, in standard deviations, for one standard deviation of a
-        predictor. The indices are uncorrelated.
+        Each is the change in an index for one standard deviation of a predictor, or of its curve.
+        The indices are uncorrelated with variance 1, and the mean rises along the first.
         """
-        return tables.by_predictor(self._fit, self._fit.estimate.coefficients)
+        return self._by_predictor(self._fit.loadings())
 
     @property
     def bse(self) -> pd.DataFrame:
-        """The sandwich standard errors of `params`, which delete a row or a cluster at a time.
+        """The sandwich standard errors of `params`. Turning within their span is no error.
 
-        With several directions they are those of the subspace: turning within it is no error.
+        They are NaN for a direction that the rows do not support, and under separation.
         """
-        return tables.by_predictor(self._fit, self._fit.estimate.standard_errors)
+        return self._by_predictor(np.sqrt(self._fit.covariance().matrix.diagonal()))
 
     @property
     def tvalues(self) -> pd.DataFrame:
-        """`params` over `bse`, or NaN for a coefficient that is not free to vary."""
-        return tables.z_values(self._fit)
+        """`params` over `bse`."""
+        return self.params / self.bse
 
     @property
     def pvalues(self) -> pd.DataFrame:
-        """The two-sided p-values of `tvalues`. `drop1` tests a term in all directions."""
-        return tables.by_predictor(
-            self._fit, self._fit.estimate.covariance.pvalues(self.tvalues.to_numpy())
-        )
+        """The two-sided p-values of `tvalues`. The test of a term is that of `drop1`."""
+        ratios = abs(self.tvalues.to_numpy().ravel())
+        return self._by_predictor(2 * stdtr(self._fit.covariance().df, -ratios))
 
     @property
     def importance(self) -> pd.Series:
@@ -87,7 +102,8 @@ class MultiIndexRegressionResults(DirectionResults):
         it moves by its own spread and the other terms stay. For a straight link it is
         proportional to the squared standardised coefficient. Units and contrasts do not matter.
         """
-        return tables.importance(self._fit)
+        index = pd.Index([t.name for t in self._fit.sample.sides["predictors"].terms], name="term")
+        return pd.Series(self._fit.fitted().model.importance, index, name="importance", copy=True)
 
     @property
     def fittedvalues(self) -> "pd.Series | pd.DataFrame":
@@ -100,8 +116,8 @@ class MultiIndexRegressionResults(DirectionResults):
 
         For survival it is the martingale residual: the event less the cumulative hazard.
         """
-        rule = self._rule(None)
-        return self.model.sample.map_own(rule.residuals, rule.labels)
+        reading = replace(self._fit.reading(), target=self._fit.target)
+        return self._fit.sample.map_own(reading.residuals, reading.target.labels)
 
     @property
     def rsquared(self) -> "float | pd.Series":
@@ -110,8 +126,39 @@ class MultiIndexRegressionResults(DirectionResults):
         There is one for each of several responses. For survival it is Cox and Snell's, from the
         likelihood. `held_out` has figures free of overfitting.
         """
-        values, names = self._fit.rsquared(), self._fit.outcome.names
+        values, names = self._fit.rsquared(), self._fit.target.names
         return float(values[0]) if len(values) == 1 else pd.Series(values, names, copy=True)
+
+    @property
+    def _likelihood(self) -> Likelihood:
+        if len(self._fit.target.names) > 1:
+            raise NotAvailable("Several responses have no joint likelihood here. Fit each alone.")
+        return self._fit.fitted().likelihood()
+
+    @property
+    def _n_parameters(self) -> Any:
+        model = self._fit.fitted().model
+        return model.edf + model.family.n_parameters
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood of the fitted means, as in a GLM. For survival it is Cox's partial."""
+        return self._likelihood.llf
+
+    @property
+    def deviance(self) -> float:
+        """The family's deviance, which for least squares is the residual sum of squares."""
+        return self._likelihood.deviance
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, with the effective degrees of freedom of the mean."""
+        return float(criteria.aic(self.llf, self._n_parameters))
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian criterion, with the same degrees of freedom."""
+        return float(criteria.bic(self.llf, self._n_parameters, self.nobs))
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance of `params`, indexed by direction and then predictor.
@@ -124,7 +171,9 @@ class MultiIndexRegressionResults(DirectionResults):
         >>> res.cov_params().shape
         (3, 3)
         """
-        return tables.covariance(self._fit)
+        index, matrix = self._by_direction, self._fit.covariance().matrix
+        order = np.arange(len(index)).reshape(self.params.shape).T.ravel()
+        return pd.DataFrame(matrix[np.ix_(order, order)], index, index)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return confidence intervals for `params`.
@@ -147,20 +196,21 @@ class MultiIndexRegressionResults(DirectionResults):
         >>> bool(res.conf_int().loc[("dir1", "S"), "lower"] > 0)
         True
         """
-        return tables.intervals(self._fit, alpha)
+        _, lower, upper = self._fit.coefficient_intervals(self.dimension, alpha)
+        limits = {"lower": lower.T.ravel(), "upper": upper.T.ravel()}
+        return pd.DataFrame(limits, self._by_direction)
 
     def held_out(self) -> pd.DataFrame:
         """Measure what each direction adds, on rows that took no part in finding it.
 
-        The whole search is run again in each of five folds, which keep clusters whole. Once 2,000
-        rows have been held out, the figures are scaled from those rows to all.
+        Each half of the rows, or of the clusters, is searched, and is judged on the other.
 
         Returns
         -------
         DataFrame
             Indexed by d, from 0 to one past `dimension`: what the last direction `changes`, the
-            mean's held-out `rsquared`, and the `gain` over d - 1. For a direction of the spread,
-            the gain is in the R² of the residuals' log size.
+            mean's held-out `rsquared`, and the `gain`, which is the share of the deviance at d - 1
+            that it removes. For a direction of the spread, that is of the residuals' sizes.
 
         Examples
         --------
@@ -170,10 +220,14 @@ class MultiIndexRegressionResults(DirectionResults):
         >>> int(res.held_out()["gain"].idxmax())
         1
         """
-        return tables.held_out(self._fit)
+        steps = self._fit.steps()[["changes", "rsquared", "gain"]].to_numpy().tolist()
+        rows = [["", 0.0, np.nan], *steps]
+        return pd.DataFrame(rows, columns=["changes", "rsquared", "gain"]).rename_axis("d")
 
     def directions(self, d: int | None = None, *, standardized: bool = False) -> pd.DataFrame:
         """Return the directions at unit length, as predictors × directions.
+
+        They are in the predictors' own units: `params` over each one's standard deviation.
 
         Parameters
         ----------
@@ -207,19 +261,19 @@ class MultiIndexRegressionResults(DirectionResults):
         Returns
         -------
         DataFrame
-            `statistic`, `df` and `pvalue`, indexed by d.
+            `statistic`, `df` and `pvalue`, indexed by d; the further direction's `gain`, as in
+            `held_out`; and the `verdict` on it, in words.
 
         Examples
         --------
         >>> import invreg
         >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
         >>> res = invreg.MultiIndexRegression.from_formula("M ~ L + W + S", shells).fit()
-        >>> (res.dimension_test()["pvalue"] < 0.05).tolist()
+        >>> (res.dimension_test()["verdict"] == "kept").tolist()
         [True, False]
         """
         self._fit.check_method("dimension_test", method, self._fit.dimension_tests)
-        rows = list(map(self._fit.test_dimension, range(self._fit.count_tests())))
-        return pd.DataFrame(rows, columns=["statistic", "df", "pvalue"]).rename_axis("d")
+        return self._fit.steps().drop(columns=["changes", "rsquared"])
 
     def select_dimension(
         self,
@@ -229,7 +283,7 @@ class MultiIndexRegressionResults(DirectionResults):
         n_resamples: int | None = None,
         rng: Seed = None,
     ) -> int:
-        """Return the first d that `dimension_test` keeps.
+        """Return the first d whose next direction is not significant, or not worth having.
 
         Parameters
         ----------
@@ -251,7 +305,7 @@ class MultiIndexRegressionResults(DirectionResults):
         fit = self._fit
         fit.check_method("select_dimension", method, fit.dimension_tests)
         check_alpha(alpha)
-        return next((d for d in range(fit.max_d) if fit.test_dimension(d)[2] > alpha), fit.max_d)
+        return fit.choose(fit.max_d, alpha)
 
     def refine(self) -> "MultiIndexRegressionResults":
         """Fit the same model with its dimension chosen, as any other reduction's `refine` does.
@@ -268,18 +322,24 @@ class MultiIndexRegressionResults(DirectionResults):
         refined: MultiIndexRegressionResults = self.model.fit()
         return with_outliers(refined, self._fit.n_outliers, self._fit.outliers)
 
-    def _rule(self, d: int | None) -> Rule:
-        return self._fit.rule(None if d is None else self._fit.check_d(d, "predict"))
+    def _mapper(self, new: Any, groups: Any, offset: Any, exposure: Any) -> Any:
+        """Return `map_rows` for some new rows."""
+        sample = self._fit.sample
+        rows = with_groups(sample, "predictors", new, groups, offset=offset, exposure=exposure)
+        return partial(map_rows, sample, *rows)
 
     def predict(
-        self, new: Any = None, d: int | None = None, *, groups: Any = None
+        self,
+        new: Any = None,
+        d: int | None = None,
+        *,
+        groups: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
     ) -> "pd.Series | pd.DataFrame":
         """Predict the response's mean, its classes' probabilities, or the median survival time.
 
-        Where `fit` chose the dimension, the prediction allows for that choice: it averages this
-        fit, the one with a further direction, a smooth over all the predictors and an additive fit,
-        each weighted by how well it predicts a row left out. A response that is never negative is
-        not predicted negative.
+        A median that is not reached within the follow-up is infinite.
 
         Parameters
         ----------
@@ -287,9 +347,9 @@ class MultiIndexRegressionResults(DirectionResults):
             The predictors. The default is the rows used in the fit. On a Dask frame the result
             is lazy.
         d : int, optional
-            Use the fit with this many directions alone, as ``fit(d)`` does.
-        groups : array_like, optional
-            Each row's group, for a model with groups that was built from arrays.
+            Use the fit with this many directions, as ``fit(d)`` does.
+        groups, offset, exposure : array_like, optional
+            Those of the new rows, where the fit was given its own as an array.
 
         Returns
         -------
@@ -305,27 +365,35 @@ class MultiIndexRegressionResults(DirectionResults):
         >>> bool(res.predict(shells).corr(shells["M"]) > 0.8)
         True
         """
-        return self.get_prediction(new, d, groups=groups).predicted_mean
+        reading, apply = self._fit.reading(d), self._mapper(new, groups, offset, exposure)
+        return apply(partial(reading.centres, reading.target.scaled), reading.target.labels)
 
     def predict_survival(
-        self, new: Any = None, d: int | None = None, *, times: Any, groups: Any = None
+        self,
+        new: Any = None,
+        d: int | None = None,
+        *,
+        times: Any,
+        alpha: float | None = None,
+        groups: Any = None,
+        offset: Any = None,
     ) -> pd.DataFrame:
         """Predict survival curves, for a response ``Surv(time, event)``.
 
-        Past the last event the curves, and any median there, are extrapolated.
-
         Parameters
         ----------
-        new, d, groups
+        new, d, groups, offset
             As for `predict`.
         times : array_like
-            Where to evaluate the curves.
+            Where to evaluate the curves. Past the longest follow-up they are NaN.
+        alpha : float, optional
+            Also give intervals, with one minus this confidence level.
 
         Returns
         -------
         DataFrame
             The probability of outliving each time, with a column for each. It is indexed like
-            `new`.
+            `new`. With `alpha`, those columns stand under `survival`, `se`, `lower` and `upper`.
 
         Examples
         --------
@@ -338,22 +406,32 @@ class MultiIndexRegressionResults(DirectionResults):
         >>> res.predict_survival([[0, 0, 0]], times=[0, 1]).round(1).values.tolist()
         [[1.0, 0.4]]
         """
-        if not self._fit.outcome.shortest:
+        if not self._fit.target.is_survival:
             raise NotAvailable("Survival curves need a censored response. Fit Surv(time, event).")
-        at = np.array(times, dtype=float, ndmin=1)
-        if at.ndim > 1 or not at.size or not (np.isfinite(at) & (at >= 0)).all():
-            raise ValueError("times must be one or more finite numbers, none of them negative.")
-        curves = partial(self._rule(d).survival, times=at)
-        return apply_rule(self.model.sample, new, groups, curves, np.ravel(times).tolist())
+        (values, labels), reading = (
+            survival_columns(times, alpha),
+            self._fit.reading(d, bool(alpha)),
+        )
+        apply = self._mapper(new, groups, offset, None)
+        return apply(partial(reading.survival, values, alpha), labels)
 
     def get_prediction(
-        self, new: Any = None, d: int | None = None, *, groups: Any = None
+        self,
+        new: Any = None,
+        d: int | None = None,
+        *,
+        groups: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
     ) -> Predictions:
         """Predict with intervals, for the mean and for a new row.
 
+        That for a new row follows the spread along the directions, and takes its shape from the
+        residuals, so it need not be symmetric.
+
         Parameters
         ----------
-        new, d, groups
+        new, d, groups, offset, exposure
             As for `predict`.
 
         Returns
@@ -369,7 +447,17 @@ class MultiIndexRegressionResults(DirectionResults):
         >>> list(res.get_prediction(shells.head()).summary_frame())
         ['mean', 'mean_se', 'mean_ci_lower', 'mean_ci_upper', 'obs_ci_lower', 'obs_ci_upper']
         """
-        return Predictions(self._rule(d), partial(apply_rule, self.model.sample, new, groups))
+        fit, given = self._fit, {"groups": groups, "offset": offset, "exposure": exposure}
+        target, apply = fit.target, self._mapper(new, **given)
+        of_row = target.is_survival or isinstance(target.outcome.family, Gaussian)
+        labels = names = figure_names("median" if target.is_survival else "mean", of_row)
+        if target.width > 1:
+            labels = pd.MultiIndex.from_product([names, target.labels])
+
+        def tabulate(alpha: float) -> Any:
+            return apply(partial(fit.reading(d, intervals=True).intervals, alpha), labels)
+
+        return Predictions(names, partial(self.predict, new, d, **given), tabulate)
 
     def predict_response(
         self,
@@ -378,12 +466,14 @@ class MultiIndexRegressionResults(DirectionResults):
         *,
         probabilities: bool = False,
         groups: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
     ) -> "pd.Series | pd.DataFrame":
         """Predict as `predict` does, but give a categorical response's most probable class.
 
         Parameters
         ----------
-        new, d, groups
+        new, d, groups, offset, exposure
             As for `predict`.
         probabilities : bool, default False
             Give each class's probability, for a response that is categorical or has two values.
@@ -397,18 +487,9 @@ class MultiIndexRegressionResults(DirectionResults):
         >>> sorted(set(res.predict_response()))
         [False, True]
         """
-        rule, apply = self._rule(d), partial(apply_rule, self.model.sample, new, groups)
-        outcome = rule.outcome
-        if probabilities and outcome.levels is None:
-            raise ValueError(
-                f"probabilities=True needs classes, and {listing(outcome.names)} is numeric. "
-                "If its values are classes, fit with the response inside C()."
-            )
-        if probabilities:
-            return apply(rule.probabilities, list(outcome.levels or ()))
-        if outcome.categorical:
-            return apply(rule.classes, outcome.names[0], object)
-        return apply(rule.mean, rule.labels)
+        reading, apply = self._fit.reading(d), self._mapper(new, groups, offset, exposure)
+        convert, labels, dtype = reading.target.answers(probabilities)
+        return apply(partial(reading.centres, convert), labels, dtype)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Summarise what each direction adds, the terms, and the coefficients.

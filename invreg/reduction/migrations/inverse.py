@@ -1,4 +1,4 @@
-"""Readers of results saved in formats 1 and 2, which kept what was computed in a dict, `memo`.
+"""The inverse methods' results in formats 1 and 2, which kept what was computed in a dict, `memo`.
 
 In format 1 the results held their fit's fields. In format 2 they held it as `inference`.
 """
@@ -14,6 +14,7 @@ import numpy as np
 from invreg.core.moments import Compressed
 from invreg.core.saving import migrates
 from invreg.reduction.common.canonical import Canonical
+from invreg.reduction.common.target import Verdict
 from invreg.reduction.directional import DirectionalReduction, DirectionalRegressionResults
 from invreg.reduction.first_moment.inference import CanonicalReduction
 from invreg.reduction.first_moment.inverse_curves import InverseRegressionResults
@@ -25,7 +26,7 @@ from invreg.reduction.inverse.confirmation import ForwardFigures
 from invreg.reduction.inverse.rank_tests import RankFigures
 from invreg.reduction.inverse.reduction import InverseReduction
 from invreg.reduction.inverse.results import ReductionResults
-from invreg.reduction.multi_index.results import MultiIndexRegressionResults
+from invreg.reduction.migrations.forward import verdicts
 from invreg.reduction.phd import HessianReduction, PrincipalHessianDirectionsResults
 from invreg.reduction.save import SaveReduction, SlicedAverageVarianceResults
 from invreg.reduction.sir import SlicedInverseRegressionResults
@@ -44,7 +45,8 @@ def _compressed(withheld: bool = False, **state: Any) -> Compressed:
 def _fit(kind: Any, memo: dict[str, Any], **state: Any) -> Any:
     """The tests of terms and the forward estimates are dropped. They are made again from rows."""
     found = memo.get("forward", {})
-    tests = {d: tuple(row) for d, row in memo.get("forward tests", {}).items()}
+    if tests := verdicts(memo):  # A rank of 1 or more was taken as it stood.
+        tests[0] = Verdict(False, (np.nan, np.nan, 0.0), np.nan, None)
     forward = ForwardFigures(found.get("reach"), tests, found.get("refinement"))
     return kind(forward=forward, rules=memo.get("response models", {}), **state)
 
@@ -108,4 +110,3 @@ _register("reduction", ReductionResults, "", partial(_fit, InverseReduction))
 migrates("inverse regression results of a given dimension", until=1)(
     lambda **state: InverseRegressionResults(_canonical(**state))
 )
-migrates("multi-index results", until=2)(lambda inference: MultiIndexRegressionResults(inference))
