@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from choices import choices, tailored
+from choices import documented, tailored
 from docutils import nodes
 from sphinx import addnodes
 
@@ -55,21 +55,8 @@ def shares(name, key):
 
 
 def members(name):
-    """The documented members of a class, less those that it always refuses."""
-    cls = PUBLIC[name]
-    if not inspect.isclass(cls):
-        return []
-    found = {}
-    for base in reversed(cls.__mro__):
-        if base.__module__.startswith("invreg"):
-            found |= vars(base)
-    names = [
-        key
-        for key, value in found.items()
-        if not key.startswith("_") and choices(cls).get(key) != ()
-        if (hasattr(value, "__get__") and inspect.getdoc(getattr(cls, key)))
-        if getattr(value, "__module__", "invreg").startswith(("invreg", "functools"))
-    ]
+    """The members on a name's page."""
+    names = documented(PUBLIC[name]) if inspect.isclass(PUBLIC[name]) else []
     if section(name) == "Models":
         names = [
             key for key in names if key.startswith(("from_formula", "fit", "refit", "compare_"))
@@ -100,6 +87,9 @@ def page(name):
     lines = [title, "=" * len(title), "", f".. currentmodule:: {module}", ""]
     if used := guides(name):
         lines += ["In the manual: " + " · ".join(f":doc:`/{stem}`" for stem in used), ""]
+    if PUBLIC[name] is invreg.ReductionResults:
+        own = " · ".join(f":class:`~{other}`" for other in PUBLIC if shares(other, "summary"))
+        lines += [f"For the methods and choices that one fit has, see its own class: {own}", ""]
     if short.islower() or not inspect.isclass(PUBLIC[name]):
         return [*lines, f".. autofunction:: {short}"]
     if section(name) == "Errors and warnings":
@@ -153,6 +143,17 @@ def link_targets():
 TARGETS = link_targets()
 
 
+def targets_from(text):
+    """A guide about one reduction links what they all share to that one's own page."""
+    named = {f"invreg.{model}Results" for model in re.findall(r"(\w+)\.from_formula", text)}
+    reductions = [name for name in named if name in PUBLIC and shares(name, "summary")]
+    if len(reductions) != 1:
+        return TARGETS
+    (name,) = reductions
+    shared = [key for key in members(name) if key in TARGETS and shares(name, key)]
+    return TARGETS | {key: f"{name}.{key}" for key in shared}
+
+
 def write_pages(app):
     folder = DOCS / "reference"
     folder.mkdir(exist_ok=True)
@@ -169,11 +170,12 @@ def write_pages(app):
 def add_links(app, doctree):
     if app.env.docname.startswith("reference/"):
         return
+    targets = targets_from(Path(doctree["source"]).read_text("utf-8"))
     for literal in list(doctree.findall(nodes.literal)):
         call = re.fullmatch(r"(?:res\.|results\.)?([\w.]+)(\(.*\))?", literal.astext())
         linked = isinstance(literal.parent, nodes.reference | nodes.title | addnodes.pending_xref)
-        if call and call[1] in TARGETS and not linked:
-            target = TARGETS[call[1]]
+        if call and call[1] in targets and not linked:
+            target = targets[call[1]]
             link = addnodes.pending_xref(refdomain="py", reftype="obj", reftarget=target)
             literal.replace_self(link)
             link += literal

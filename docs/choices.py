@@ -1,5 +1,6 @@
 """Which members, and which values of ``method``, each class of results really has."""
 
+import inspect
 import re
 import typing
 
@@ -19,6 +20,21 @@ def choices(cls):
         **dict.fromkeys(TESTS_OF_TERMS, fit.term_tests),
         **dict.fromkeys(fit.lacks, ()),
     }
+
+
+def documented(cls):
+    """The documented members of a class, less those that it always refuses."""
+    found = {}
+    for base in reversed(cls.__mro__):
+        if base.__module__.startswith("invreg"):
+            found |= vars(base)
+    return [
+        key
+        for key, value in found.items()
+        if not key.startswith("_") and choices(cls).get(key) != ()
+        if (hasattr(value, "__get__") and inspect.getdoc(getattr(cls, key)))
+        if getattr(value, "__module__", "invreg").startswith(("invreg", "functools"))
+    ]
 
 
 def tailored(cls, member, text):

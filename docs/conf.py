@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+from docutils import nodes
+
 sys.path.insert(0, str(Path(__file__).parent))
 
 project = html_title = "invreg"
@@ -30,3 +32,13 @@ html_static_path = ["manual.css"]
 html_css_files = ["manual.css"]
 html_show_copyright = False
 html_show_sourcelink = html_copy_source = False
+
+
+def link_pictures(app, doctree):
+    """Sphinx links a picture to its file if it has a scale."""
+    for picture in doctree.findall(nodes.image):
+        picture["scale"] = 100
+
+
+def setup(app):
+    app.connect("doctree-read", link_pictures)

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import invreg
-from docs.choices import TESTS_OF_TERMS, choices, tailored
+from docs.choices import TESTS_OF_TERMS, choices, documented, tailored
 
 SHELLS = invreg.datasets.simulate_mussels(60, rng=0)
 FORWARD = ["SlicedInverseRegression", "SlicedAverageVariance", "DirectionalRegression"]
@@ -66,10 +66,24 @@ def test_a_page_shows_the_choices_that_work(name):
             assert set(re.findall(r'"(\w+)"', parameters)) & set(METHODS) == working, member
         else:
             assert not working
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_page_lists_the_members_that_work(name):
+    res, listed = FITS[name](), set(documented(getattr(invreg, name)))
     calls = {"bootstrap": {"d": 1, "n_resamples": 5}, "get_influence": {"d": 1}}
-    for member in (*calls, "compare_bases", "outliers", "refine", "linearity_test"):
-        listed = hasattr(cls, member) and choices(cls).get(member) != ()
-        assert works(res, member, **calls.get(member, {})) == listed, member
+    calls |= {"coordinate_test": {"terms": "S"}, "predict_response": {"d": 1}}
+    optional = {"compare_bases", "outliers", "refine", "linearity_test", "dimension_test", "drop1"}
+    unlisted = {member for member in dir(res) if not member.startswith("_")} - listed
+    for member in sorted({*calls, *optional, *unlisted}):
+        assert works(res, member, **calls.get(member, {})) == (member in listed), member
+
+
+def test_the_curves_page_lists_every_member():
+    seo = invreg.datasets.load_seo()
+    res = invreg.PartialLinearAV.from_formula("y ~ x1 + partition(z, 4)", seo).fit()
+    public = {member for member in dir(res) if not member.startswith("_")}
+    assert public - {"model"} == set(documented(type(res))) - {"model"}
 
 
 @pytest.mark.parametrize("name", FITS)
