@@ -96,8 +96,8 @@ class Columns:
 
     def write(self, out: Array, rows: slice | Array, origin: Array | None = None) -> Array:
         """Fill `out` with some rows, less `origin`."""
-        if origin is not None and len(self.products) > 1 and len(out) >= 1024 and self._row_major:
-            return _subtract_in_runs(self.write(out, rows), origin)
+        if origin is not None and len(self.products) > 1 and self._row_major:
+            return np.asarray(np.subtract(self.write(out, rows), origin, out=out))
         start = 0
         for product, width in zip(self.products, self.widths, strict=True):
             values = product[0].read(rows)
@@ -127,12 +127,3 @@ class Columns:
         nrows = self.nobs if rows is None else len(rows)
         check_cells(nrows * self.width, "The whole design matrix", "Use fewer rows or columns.")
         return self.write(self.empty(nrows), slice(None) if rows is None else rows)
-
-
-def _subtract_in_runs(block: Array, origin: Array) -> Array:
-    """Subtract in place from a row-major block, 64 rows at a step, which halves numpy's time."""
-    whole = len(block) // 64 * 64 if block.flags.c_contiguous else 0
-    runs = block[:whole].reshape(-1, 64 * len(origin))
-    runs -= np.tile(origin, 64)
-    block[whole:] -= origin
-    return block

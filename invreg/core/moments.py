@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from invreg.core.arrays import Array
-from invreg.core.limits import CACHE_ROWS, check_cells
+from invreg.core.limits import check_cells
 from invreg.core.rows import Block, Rows
 from invreg.core.saving import saved
 
@@ -23,22 +23,10 @@ def group_sums(
     """Sum the (weighted) rows of a matrix within groups, giving groups × columns."""
     nrows = len(values)
     weights = np.ones(nrows) if weights is None else weights
-    sums: Array
     if codes is None:
-        sums = (weights @ values)[None]
-    elif n_groups <= 32 and (nrows < CACHE_ROWS or values.flags.f_contiguous):
-        # A sparse product has more overhead, and would first copy the values into row order.
-        indicators = np.zeros((min(nrows, CACHE_ROWS), n_groups))
-        flat, sums = indicators.ravel(), np.zeros((n_groups, values.shape[1]))
-        for run in (slice(at, at + CACHE_ROWS) for at in range(0, nrows, CACHE_ROWS)):
-            ones = np.arange(len(codes[run])) * n_groups + codes[run]
-            flat[ones] = weights[run]
-            sums += indicators[: len(ones)].T @ values[run]
-            flat[ones] = 0
-    else:
-        layout = (weights, codes.astype(np.int32), np.arange(nrows + 1, dtype=np.int32))
-        sums = csc_array(layout, shape=(n_groups, nrows)) @ values
-    return sums
+        return np.asarray(weights @ values)[None]
+    layout = (weights, codes.astype(np.int32), np.arange(nrows + 1, dtype=np.int32))
+    return np.asarray(csc_array(layout, shape=(n_groups, nrows)) @ values)
 
 
 def group_products(values: Array, codes: Array, n_groups: int) -> Array:

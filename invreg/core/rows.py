@@ -112,8 +112,12 @@ class Rows(ABC):
         function: Callable[[Block], T],
         merge: Callable[[T, T], T] = add,
         origin: Array | None = None,
+        width: int = 0,
     ) -> T:
         """Apply `function` to every block, less `origin`, and merge the results in row order.
+
+        `width` is about how many numbers `function` holds for each row, if that is more than the
+        columns. The blocks are then shorter, so that those fit in the cache.
 
         On Dask both functions are sent to the workers, so they should close over small arrays
         only, and never over a model or its results.
@@ -188,8 +192,10 @@ class LocalRows(Rows):
         function: Callable[[Block], T],
         merge: Callable[[T, T], T] = add,
         origin: Array | None = None,
+        width: int = 0,
     ) -> T:
-        return merge_pairwise(map(function, self.blocks(origin)), merge)
+        blocks = self.blocks(origin, block_size(max(width, self.columns.width)))
+        return merge_pairwise(map(function, blocks), merge)
 
     def stack(self, function: Callable[[Block], Array], origin: Array | None = None) -> Array:
         """Apply `function`, which gives a result for each row, and stack the blocks' results."""

@@ -27,7 +27,7 @@ from invreg.smooth.exponential import Exponential
 from invreg.smooth.families import Family, Gaussian
 from invreg.smooth.likelihood import Likelihood
 from invreg.smooth.pieces import Basis
-from invreg.stats.sandwich import hotelling
+from invreg.stats.chisquare import hotelling
 
 for _tag in (
     "local fit",

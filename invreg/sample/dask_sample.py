@@ -296,8 +296,9 @@ class DaskRows(Rows):
         function: Callable[[Block], T],
         merge: Callable[[T, T], T] = add,
         origin: Array | None = None,
+        width: int = 0,
     ) -> T:
-        reduce: Callable[[LocalRows], T] = methodcaller("reduce", function, merge, origin)
+        reduce: Callable[[LocalRows], T] = methodcaller("reduce", function, merge, origin, width)
         return self._sample.partitions.reduce(self._visit(reduce), merge)
 
     def reduce_runs(self, function: Callable[[int, LocalRows], T]) -> T:

@@ -14,7 +14,6 @@ from scipy.special import betainc
 from invreg.core.arrays import Array
 from invreg.core.moments import group_sums
 from invreg.core.rows import Block, Rows
-from invreg.core.short_blocks import reduce_short
 from invreg.stats.clusters import cluster_products, joint_variance
 from invreg.stats.leverage import EXACT_FIT
 
@@ -70,8 +69,9 @@ def strongest_curvature(rows: Rows, carriers: Carriers, size: float) -> Curvatur
     n, p = rows.nobs, len(carriers.correlations)
     along = np.concatenate([np.arange(p), np.arange(2 * p)])
     r = carriers.correlations[:, along]
+    reduce = partial(rows.reduce, origin=carriers.origin, width=20 * p)
     first = partial(_first_pass, carriers=carriers, n_groups=rows.n_cells)
-    weights, sums, squares, slopes, cross = reduce_short(rows, first, carriers.origin)
+    weights, sums, squares, slopes, cross = reduce(first)
     means, slopes = sums / weights, slopes / n
     variances = (squares - (sums * means).sum(axis=0)) / n - slopes**2
     scores, classical = cross / n - r * slopes, (1 - r**2) * variances
@@ -83,7 +83,7 @@ def strongest_curvature(rows: Rows, carriers: Carriers, size: float) -> Curvatur
         # A line through variables that are constant within clusters uses up two of them.
         robust = joint_variance([(g**2).sum(axis=0) * len(g) / (len(g) - 2) for g in ways])
     else:
-        fourth = reduce_short(rows, second, carriers.origin)
+        fourth = reduce(second)
         robust = fourth[0] - 2 * r * fourth[1] + r**2 * fourth[2]
     robust *= size / n**2
     own = np.eye(p, dtype=bool)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from scipy.special import chdtrc, fdtrc
 from invreg.core.arrays import Array
 from invreg.core.moments import Moments, group_sums
 from invreg.core.rows import Block, Rows
-from invreg.core.short_blocks import reduce_short
 from invreg.formula.design import Term
 from invreg.formula.expression import Expression
 from invreg.reduction.analysis.linearity import Predictors, read_predictors
@@ -168,10 +166,10 @@ def power_transform(self: Results) -> PowerTransform:
     rows, predictors = read_predictors(model, "power_transform")
     family = _choose_family(model, rows, predictors)
     names, ones = [predictors.names[at] for at in family.free], np.ones(len(family.free))
-    at = partial(_profile, rows, predictors, family)
+    at = partial(_Transformed, predictors, family)
     try:
-        untransformed = at(ones)
-        best = maximize(at, untransformed, predictors.size)
+        untransformed = at(ones).profile(rows)
+        best = maximize(lambda powers: at(powers).profile(rows), untransformed, predictors.size)
     except CollinearPowersError as error:
         raise ValueError(
             f"Some powers make {listing([predictors.names[j] for j in error.columns])} collinear, "
@@ -181,10 +179,10 @@ def power_transform(self: Results) -> PowerTransform:
     cov = best.covariance(predictors.size)
     statistic, df = 2 * predictors.size * (best.value - untransformed.value), float(len(cov))
     if rows.n_clusters:
-        scores = partial(_cluster_scores, rows, predictors, family)
+        scores = (at(powers).cluster_scores(rows) for powers in (ones, best.powers))
         values, axes = np.linalg.eigh(cov)
         root = axes * np.sqrt(values.clip(0))
-        null, fitted = ([way @ root for way in scores(powers)] for powers in (ones, best.powers))
+        null, fitted = ([way @ root for way in ways] for ways in scores)
         statistic, df, _ = ClusterTest(float(squares(null[0].sum(axis=0))), null).row()
         spread = joint_scores([way * np.sqrt(len(way) / (len(way) - 1)) for way in fitted])
         # The scores are cubic, and a few clusters understate their variance. So the sandwich is
@@ -198,13 +196,8 @@ def power_transform(self: Results) -> PowerTransform:
         "bse": np.where(np.abs(best.powers) < MAX_POWER, np.sqrt(cov.diagonal()), np.nan),
         "rounded": rounded,
     }
-    changes = dict(
-        zip(
-            predictors.kept[family.free].tolist(),
-            zip(rounded, family.positive, strict=True),
-            strict=True,
-        )
-    )
+    powers = zip(predictors.kept[family.free].tolist(), rounded, family.positive, strict=True)
+    changes = {at: (power, positive) for at, power, positive in powers}
     kept = set(predictors.kept.tolist())
     terms = [
         _powered(term, *changes.get(term.columns.start, (1, True)))
@@ -219,7 +212,7 @@ def _choose_family(model: ReductionModel, rows: Rows, predictors: Predictors) ->
     kept, terms = predictors.kept, model.sample.sides["predictors"].terms
     plain = [t.columns.start for t in terms if t.numeric and len(t.columns) == len(t.factors) == 1]
     low, high = rows.reduce(_ends, _wider)
-    logs, interior = reduce_short(rows, partial(_log_sums, low=low, high=high))
+    logs, interior = rows.reduce(partial(_log_sums, low=low, high=high), width=8 * len(low))
     # Over a range that is tiny beside its distance from zero, every power is a straight line.
     bendable = high - low > 1e-4 * np.maximum(np.abs(low), np.abs(high))
     free = np.flatnonzero(np.isin(kept, plain) & (interior & bendable)[kept])
@@ -246,51 +239,50 @@ def _log_sums(block: Block, low: Array, high: Array) -> tuple[Array, Array]:
     return logs, np.asarray(((x > low) & (x < high)).any(axis=0))
 
 
-def _profile(rows: Rows, predictors: Predictors, family: PowerFamily, powers: Array) -> Profile:
-    take = partial(
-        _moments, predictors=predictors, family=family, powers=powers, groups=rows.n_cells
-    )
-    with np.errstate(over="ignore", invalid="ignore"):
-        return profile(family, powers, reduce_short(rows, take).scatter / rows.nobs)
+@dataclass(frozen=True, eq=False)
+class _Transformed:
+    """The predictors under some powers, beside their derivatives in those powers."""
 
+    predictors: Predictors
+    family: PowerFamily
+    powers: Array
 
-def _expand(block: Block, predictors: Predictors, family: PowerFamily, powers: Array) -> Array:
-    expanded = family.expand(block.values[:, predictors.kept], powers)
-    expanded -= family.expand(predictors.mean[None], powers)
-    return expanded
+    def _expand(self, block: Block) -> Array:
+        expanded = self.family.expand(block.values[:, self.predictors.kept], self.powers)
+        expanded -= self.family.expand(self.predictors.mean[None], self.powers)
+        return expanded
 
+    def _block_moments(self, n_groups: int, block: Block) -> Moments:
+        # Powers that overflow get a likelihood of zero, and the search steps back from them.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Moments.of(replace(block, values=self._expand(block)), n_groups)
 
-def _moments(block: Block, groups: int, **transformation: Any) -> Moments:
-    # Powers that overflow get a likelihood of zero, and the search steps back from them.
-    with np.errstate(over="ignore", invalid="ignore"):
-        return Moments.of(replace(block, values=_expand(block, **transformation)), groups)
+    def _moments(self, rows: Rows) -> Moments:
+        width = 20 * len(self.predictors.kept)
+        return rows.reduce(partial(self._block_moments, rows.n_cells), width=width)
 
+    def profile(self, rows: Rows) -> Profile:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return profile(self.family, self.powers, self._moments(rows).scatter / rows.nobs)
 
-def _cluster_scores(
-    rows: Rows, predictors: Predictors, family: PowerFamily, powers: Array
-) -> list[Array]:
-    """By way, each cluster's part in the gradient of the profile log-likelihood."""
-    transformation: dict[str, Any] = {"predictors": predictors, "family": family, "powers": powers}
-    moments = reduce_short(rows, partial(_moments, groups=rows.n_cells, **transformation))
-    factors = partial(_scores, moments=moments, **transformation)
-    tables = cluster_products(rows, factors, (1, len(powers)), None)
-    return [table[:, 0] * predictors.size / rows.nobs for table in tables]
+    def cluster_scores(self, rows: Rows) -> list[Array]:
+        """By way, each cluster's part in the gradient of the profile log-likelihood."""
+        factors = partial(self._scores, self._moments(rows))
+        tables = cluster_products(rows, factors, (1, len(self.powers)), None)
+        return [table[:, 0] * self.predictors.size / rows.nobs for table in tables]
 
-
-def _scores(
-    block: Block, moments: Moments, predictors: Predictors, family: PowerFamily, powers: Array
-) -> tuple[Array, Array]:
-    """A row's weight, and its score in λⱼ: ∂ log J - Bⱼⱼ - (S⁻¹y)ⱼ eⱼ, where ẏ = By + e."""
-    p, k = len(predictors.kept), len(powers)
-    centred = _expand(block, predictors, family, powers)
-    centred -= moments.means[0 if block.cells is None else block.cells]
-    cov = moments.scatter / moments.weights.sum()
-    solved = np.linalg.solve(cov[:p, :p], centred[:, :p].T).T
-    residuals = centred[:, p : p + k] - solved @ cov[:p, p : p + k]
-    logs = signed_logs(block.values[:, predictors.kept[family.free]], family.positive)
-    slopes = np.linalg.solve(cov[:p, :p], cov[:p, p : p + k])[family.free].diagonal()
-    logs -= family.mean_logs * family.positive + slopes
-    return block.case_weights[:, None], logs - solved[:, family.free] * residuals
+    def _scores(self, moments: Moments, block: Block) -> tuple[Array, Array]:
+        """A row's weight, and its score in λⱼ: ∂ log J - Bⱼⱼ - (S⁻¹y)ⱼ eⱼ, where ẏ = By + e."""
+        family, kept = self.family, self.predictors.kept
+        p, k = len(kept), len(self.powers)
+        centred = self._expand(block) - moments.means[0 if block.cells is None else block.cells]
+        cov = moments.scatter / moments.weights.sum()
+        solved = np.linalg.solve(cov[:p, :p], centred[:, :p].T).T
+        residuals = centred[:, p : p + k] - solved @ cov[:p, p : p + k]
+        logs = signed_logs(block.values[:, kept[family.free]], family.positive)
+        slopes = np.linalg.solve(cov[:p, :p], cov[:p, p : p + k])[family.free].diagonal()
+        logs -= family.mean_logs * family.positive + slopes
+        return block.case_weights[:, None], logs - solved[:, family.free] * residuals
 
 
 def _powered(term: Term, power: float, positive: bool) -> tuple[Expression, ...]:

@@ -20,7 +20,7 @@ from invreg.reduction.inverse import dimension
 from invreg.reduction.inverse.results import ReductionResults
 from invreg.sample.lone import require_whole
 from invreg.sample.new_data import map_rows
-from invreg.stats.sandwich import hotelling_pvalue
+from invreg.stats.chisquare import hotelling_pvalue
 
 
 class InverseCurvesResults(ReductionResults, ABC):

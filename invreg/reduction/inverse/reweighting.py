@@ -14,7 +14,7 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.resampling import Resampler
-from invreg.core.rows import Block, LocalRows, Rows, block_size
+from invreg.core.rows import Block, Rows
 from invreg.reduction.analysis.influence import MOST_EXACT
 from invreg.reduction.common.variates import Variates
 from invreg.stats.bundles import bundle_sums, count_bundles, count_units
@@ -99,14 +99,11 @@ class Reweighting(ABC):
     @cached_property
     def total(self) -> Array:
         """The sums of the fit itself, with weights that add up to 1."""
-        return self.rows.reduce_runs(partial(self._run_total, self.shape))
+        return self.rows.reduce(self._sums, origin=self.origin, width=self.shape[0])
 
-    def _run_total(self, shape: tuple[int, int], first: int, rows: LocalRows) -> Array:
-        total = np.zeros(shape)
-        for block in map(self.variates, rows.blocks(self.origin, block_size(shape[0]))):
-            left, right = self.factors(block)
-            total += left.T @ (right * (block.case_weights / self.rows.nobs)[:, None])
-        return total
+    def _sums(self, block: Block) -> Array:
+        left, right = self.factors(self.variates(block))
+        return np.asarray(left.T @ (right * (block.case_weights / self.rows.nobs)[:, None]))
 
     def without(self, block: Block) -> Array:
         """Return the sums without one case of each row of a block of variates in turn."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
-from invreg.core.rows import Block, LocalRows, Rows
+from invreg.core.rows import Block, Rows
 from invreg.reduction.common.subspace import Subspace
 from invreg.reduction.common.variates import Variates
 from invreg.reduction.inverse.reweighting import (
@@ -140,16 +140,12 @@ class HessianReweighting(Reweighting):
 
     def _third_moments(self, combinations: Array) -> Array:
         """Σ w (c'x) xx' / n for each row c of `combinations`, where x is the variates and 1."""
-        return self.rows.reduce_runs(partial(self._run_moments, combinations))
+        return self.rows.reduce(partial(self._block_moments, combinations), origin=self.origin)
 
-    def _run_moments(self, combinations: Array, first: int, rows: LocalRows) -> Array:
-        moments = np.zeros((len(combinations), self.p + 1, self.p + 1))
-        for block in map(self.variates, rows.blocks(self.origin)):
-            columns = np.asfortranarray(_with_ones(block.values[:, :-1]))
-            factors = combinations @ columns.T * (block.case_weights / self.rows.nobs)
-            for moment, factor in zip(moments, factors, strict=True):
-                moment += (columns.T * factor) @ columns
-        return moments
+    def _block_moments(self, combinations: Array, block: Block) -> Array:
+        columns = np.asfortranarray(_with_ones(self.variates(block).values[:, :-1]))
+        factors = combinations @ columns.T * (block.case_weights / self.rows.nobs)
+        return np.array([(columns.T * factor) @ columns for factor in factors])
 
     @cached_property
     def _tensor(self) -> Array:
