@@ -72,14 +72,21 @@ class Outcome:
             size = trials * sample.mean_weight
             return Outcome(own, 1, has_offset, size, True, arrangements * sample.mean_weight)
         if width > 1:
-            two = ", or two of successes and failures" * (own.name == "Binomial")
+            two = ", or two of successes and failures" if own.name == "Binomial" else ""
             raise FormulaError(
                 f"In the {own.name} family the response must be one column{two}, and has {width}: "
                 f"{listing(response.names)}."
             )
         (low, *_, high), fractional = sample.summarise(_extremes, "A family")
         own.check(low, high, response.names[0])
-        return replace(outcome, of_trials=fractional and own.name in ("Binomial", "Poisson"))
+        of_trials = fractional and own.name in ("Binomial", "Poisson")
+        if of_trials and sample.counted and not sample.weighted and sample.mean_weight == 1:
+            warn(
+                f"freq_weights= takes a row for many cases that all have its '{response.names[0]}'."
+                " If they are the trials of a share, or the exposure of a rate, use weights=.",
+                UserWarning,
+            )
+        return replace(outcome, of_trials=of_trials)
 
     @property
     def for_new_rows(self) -> "Outcome":

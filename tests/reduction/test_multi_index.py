@@ -176,7 +176,7 @@ def test_groups_have_their_own_links_and_shifts(data):
     assert res.dimension == 1
     assert subspace_distance(res.directions(), [1, -1, 0, 0]) < 0.1
     assert res.resid.std() < 0.22
-    assert "Held-out R2 starts from a fit of the groups" in words(res)
+    assert "held-out R2" not in words(res)  # The gains leave out what the groups explain.
     x = shifted[list("abce")]
     arrays = MultiIndexRegression(shifted.y, x, groups=shifted.g).fit()
     assert_allclose(arrays.predict(x, groups=shifted.g), res.predict(shifted))

@@ -309,7 +309,7 @@ def plot_directions(
                     f"{100 * level:g}% bootstrap intervals.",
                 )
     if references := _reference_levels(side):
-        more = " and others" * (len(references) > 8)
+        more = " and others" if len(references) > 8 else ""
         note += f" Levels are compared with {', '.join(references[:8])}{more}."
     terms = np.repeat(np.arange(len(side.terms)), [len(term.columns) for term in side.terms])
     values, lower, upper, *_ = *figures[:, subspace.kept][first], None, None

@@ -45,7 +45,9 @@ class FittedCurves:
             arrays["response"] = y.values if y.levels is None else C(y.values.astype(int))
             if not np.ptp(y.values):
                 raise ValueError("The response is constant.")
-        kept = ["response"] * self.survival + ["groups"] * (self.groups is not None)
+        kept = [
+            side for side in ("response", "groups") if side in self.sample.sides.keys() - arrays
+        ]
         sample = with_arrays(self.sample, kept, **arrays)
         target = Target.of(sample)
         rows = target.rows(sample)
@@ -54,9 +56,8 @@ class FittedCurves:
             raise ValueError(
                 f"Each group has its own link, and one has under {FEWEST_IN_GROUP} rows."
             )
-        return Reading(
-            target, Rule.smoothed(rows, target.outcome, FITTED_ROWS, len(axes) == 1)
-        ), sample
+        rule = Rule.smoothed(rows, target.outcome, FITTED_ROWS, intervals=len(axes) == 1)
+        return Reading(target, rule), sample
 
     def link(self, y: Coordinate, axes: list[Coordinate]) -> tuple[Reading, Locate]:
         reading = self._smoothed(y, axes)[0]
@@ -95,7 +96,9 @@ class FittedCurves:
             locate(grid[:, None], None if groups is None else strata), 0.05
         )
         fitted, _, *limits = (self._column(reading, each, y) for each in figures[:4])
-        self.notes += ["The curve is the median."] * self.survival + [self.band]
+        if self.survival:
+            self.notes.append("The curve is the median, where follow-up reaches it.")
+        self.notes.append(self.band)
         curve = Curve(grid, fitted, strata, band=np.stack(limits, axis=-1))
         if n_classes > 2:
             return _class_curves(x, y, curve)

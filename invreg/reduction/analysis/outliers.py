@@ -70,10 +70,8 @@ def _tails(solution: Solution, rows: Observations) -> Array:
         return np.asarray(1 - abs(family.expected(rows) - means).max(axis=1))
     if isinstance(family, Hazard):
         every = solution.data.every_row(solution.data.features)
-        baseline, event = (
-            baseline_of(found, every, follow_up(every, family.n_strata)),
-            rows.response[:, 1],
-        )
+        baseline = baseline_of(found, every, follow_up(every, family.n_strata))
+        event = rows.response[:, 1]
         later = np.exp(baseline.residuals(means[:, 0], rows) - event)
         # The first events come before the baseline of the other rows has any hazard.
         return np.asarray(np.where((event > 0) & (later < 1), np.minimum(later, 1 - later), later))

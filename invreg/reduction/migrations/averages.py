@@ -138,17 +138,14 @@ class Average:
         least = np.where(positive, lows, 1.0)
         decayed = least * np.exp(np.clip(values / least - 1, -30, 0))
         floors = np.where((lows >= 0) | np.isfinite(highs), lows, -np.inf)
-        values = np.where(positive & (values < lows), decayed, values.clip(floors, highs))
-        return values
+        return np.asarray(np.where(positive & (values < lows), decayed, values.clip(floors, highs)))
 
     def centre(self, rows: Observations) -> Array:
         return self._rescaled(self._figures(rows)[0], rows)
 
     def intervals(self, rows: Observations, alpha: float) -> list[Array]:
-        (mean, error, *new), clusters = (
-            self._figures(rows, alpha),
-            self.average.members[0].n_clusters,
-        )
+        mean, error, *new = self._figures(rows, alpha)
+        clusters = self.average.members[0].n_clusters
         reach = stdtrit(clusters - 1 if clusters else 1e12, 1 - alpha / 2) * error
         if self.outcome.levels:
             inner = mean.clip(1e-12, 1 - 1e-12)

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from invreg.core.arrays import Array
+from invreg.core.errors import warn
 from invreg.core.later import Later, settled
 from invreg.core.saving import migrates, saved
 from invreg.forward.solution import IndexInference, IndexModel
@@ -24,7 +25,7 @@ from invreg.reduction.migrations.smoothers import Numbers
 from invreg.reduction.multi_index import report
 from invreg.reduction.multi_index.fitted import Fitted
 from invreg.reduction.multi_index.model import DEFAULTS, MultiIndexRegression
-from invreg.reduction.multi_index.reduction import ForwardReduction
+from invreg.reduction.multi_index.reduction import ForwardReduction, Limits
 from invreg.reduction.multi_index.results import MultiIndexRegressionResults
 from invreg.smooth.covariance import Covariance
 from invreg.smooth.families import Classes, Gaussian
@@ -71,11 +72,8 @@ def _wald(estimate: Numbers, columns: tuple[int, ...]) -> Row:
 
 
 def _fitted(estimate: Numbers, terms: Any, rsquared: Array) -> Fitted:
-    own, whitener, fit = (
-        estimate.covariance,
-        estimate.scaling.whitener,
-        estimate.covariance.bread.fit,
-    )
+    own, whitener = estimate.covariance, estimate.scaling.whitener
+    fit = own.bread.fit
     kept, vectors = np.flatnonzero(whitener.any(axis=1)), whitener @ fit.basis
     standardiser = (estimate.scaling.spreads[: len(whitener), None] * whitener)[kept]
     loadings, (derivative, direction) = standardiser @ fit.basis, _tilting(fit, standardiser)
@@ -110,10 +108,14 @@ class _Older(ForwardReduction):
         return self.forward.solution(self.d).model.rsquared if own is None else own
 
     def reading(self, d: int | None = None, intervals: bool = False) -> Reading:
-        """A file that was saved before its first prediction has no average."""
         d = self.given if d is None else self.check_d(d, "predict")
         if d not in self.old.averages:
             solution = self.forward.solution(self.d if d is None else d)
+            warn(
+                "This file of 0.2.0 was saved before it made this prediction, so today's method "
+                "makes it from the file's rows. model.fit() gives the results that go with it.",
+                UserWarning,
+            )
             fitted = Fitted.of(solution, self.model._target, len(self.subspace.scale))  # type: ignore[attr-defined]
             return Reading(self.target.for_new_rows, fitted.rule(intervals))
         rule: Any = Average(self.old.averages[d], self.old.estimate.scaling, self.old.outcome)
@@ -160,7 +162,8 @@ def _fit(
     for columns in (tuple(np.intersect1d(term.columns, kept).tolist()) for term in terms):
         if tested and columns and not (row := _wald(tested, columns))[2] <= 0.2:
             tests[d, *columns] = row
-    rest: Any = target, d, (most_d, most_d, tested_rows), Later(None), fits, verdicts(memo), tests
+    limits = Limits(most_d, most_d, tested_rows)
+    rest: Any = target, d, limits, Later(None), fits, verdicts(memo), tests
     parts = {"averages": memo.get("predictors", {}), "held_out": found.get("held out")}
     old = Numbers(outcome=outcome, estimate=estimate, **parts)
     return _Older(state.pop("model"), state.pop("subspace"), *rest, old=old, **state)
@@ -193,7 +196,7 @@ def _summarize(fit: _Older, alpha: float) -> Summary:
     notes = [
         "These results were saved by invreg 0.2.0, whose predict() averaged several fits, and "
         "whose gains are in R2. model.fit() gives today's fit, if the rows were kept.",
-        *[report.NOT_CONVERGED] * (not results.converged),
+        *report.faults(fit).values(),
         *row_notes(fit),
     ]
     title = f"{fit.model._title} Results"

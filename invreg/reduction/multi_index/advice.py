@@ -30,6 +30,8 @@ class Advice:
     """What is wrong with least squares, as words after the response's name."""
     remedy: str | None = None
     """"counts", "zeros" or "positive" for a response that is never negative."""
+    shares: bool = False
+    """Whether least squares was given a response between 0 and 1."""
 
     @staticmethod
     def of(forward: Forward, d: int) -> "Advice":
@@ -53,11 +55,13 @@ class Advice:
         y, means = rows.response, model.mean.eta(rows)
         (wild, lopsided), (far, skewed) = dominant(y - means, _WILD), dominant(y, _WILD)
         gross |= ((wild | far) & ~skewed).any(axis=1)
+        if y.shape[1] > 1 or gross.any():
+            return Advice(curves, float(gross.mean()))
         thirds = np.array_split(abs(y - means)[means[:, 0].argsort(), 0], 3)
         grows = np.median(thirds[-1]) > _LOPSIDED * np.median(thirds[0]) + 1e-3 * y.std()
-        if y.shape[1] > 1 or gross.any() or not skewed[0] or y.mean() < np.median(y):
-            return Advice(curves, float(gross.mean()))
         shape = "has a spread that grows with its mean" if grows else None
         shape = "has skewed errors" if lopsided[0] or wild.any() else shape
+        long_right_tail = skewed[0] and y.mean() >= np.median(y)
         remedy = "positive" if y.min() > 0 else "zeros" if (y % 1).any() else "counts"
-        return Advice(curves, 0.0, shape, remedy if y.min() >= 0 else None)
+        own = shape if long_right_tail else None, remedy if y.min() >= 0 else None
+        return Advice(curves, 0.0, *own, shares=bool(y.min() >= 0 and y.max() <= 1))

@@ -19,7 +19,7 @@ from invreg.reduction.common.forward_model import ForwardModel
 from invreg.reduction.common.keywords import Sampling
 from invreg.reduction.common.target import FEWEST_IN_GROUP, Target, forward_of
 from invreg.reduction.multi_index.reduction import ForwardReduction
-from invreg.reduction.multi_index.report import NOT_CONVERGED, separation
+from invreg.reduction.multi_index.report import faults
 from invreg.reduction.multi_index.results import MultiIndexRegressionResults
 from invreg.sample.local import LocalSample, Sample
 from invreg.sample.reading import caller_names
@@ -231,12 +231,10 @@ class MultiIndexRegression(ForwardModel):
         if needed * (rank - needed) > MAX_PARAMS or needed > self._forward.most_d:
             raise self._too_many_params(needed, rank)
         fit = ForwardReduction.of(self, self._forward, self._target, None if d is None else int(d))
-        notes = {"ConvergenceWarning": [NOT_CONVERGED] * (not fit.fitted().model.converged)}
-        for kind, own in (notes | {"PerfectSeparationWarning": separation(fit)}).items():
-            if own:
-                from statsmodels.tools import sm_exceptions
+        for kind, message in faults(fit).items():
+            from statsmodels.tools import sm_exceptions
 
-                warn(own[0], getattr(sm_exceptions, kind))
+            warn(message, getattr(sm_exceptions, kind))
         return MultiIndexRegressionResults(fit)
 
     def _check_rows(self) -> None:
@@ -262,21 +260,20 @@ class MultiIndexRegression(ForwardModel):
             raise ValueError(f"The response {listing(names)} does not vary. Leave it out.")
 
     def _too_many_params(self, d: int, rank: int) -> NotAvailable:
-        tilts = d * (rank - d)
-        if tilts > MAX_PARAMS:
-            cause = f"The limit is {MAX_PARAMS:,} free coefficients, and d = {d} has {tilts:,}"
+        free, sample = d * (rank - d), self.sample
+        if free > MAX_PARAMS:
+            cause = f"The limit is {MAX_PARAMS:,} free coefficients, and d = {d} has {free:,}"
         else:
-            worth = (
-                f", worth {self.sample.effective_size:,.0f} of equal weight" * self.sample.weighted
-            )
-            rows = f"{self.sample.nobs:,}{worth}"
-            groups = f" in {self._n_strata:,} groups" * (self._n_strata > 1)
+            groups = f" in {self._n_strata:,} groups" if self._n_strata > 1 else ""
             cause = (
                 f"There are too few rows: d = {d} with {rank:,} predictors{groups} needs "
-                f"{self._forward.rows_needed(d):,}, and there are {rows}"
+                f"{self._forward.rows_needed(d):,}, and there are {sample.nobs:,}"
             )
+            if sample.weighted:
+                cause += f", worth {sample.effective_size:,.0f} of equal weight"
+        remedy = "a smaller d or fewer predictors" if d > 1 else "fewer predictors"
         return NotAvailable(
-            f"{cause}. Use {'a smaller d or ' * (d > 1)}fewer predictors; or fit_regularized() of "
+            f"{cause}. Use {remedy}; or fit_regularized() of "
             "InverseRegression or SlicedInverseRegression; or InverseRegression's "
             "fit(structure='diagonal') or fit(structure='isotropic')."
         )

@@ -34,6 +34,16 @@ from invreg.smooth.prediction import critical
 from invreg.stats.bundles import bundle_sums, count_bundles, count_units
 
 
+@saved("multi-index limits")
+@dataclass(frozen=True)
+class Limits:
+    """The most directions that can be fitted, and tested; and the rows that test them."""
+
+    fitted: int
+    tested: int
+    rows: int
+
+
 @saved("multi-index fit")
 @dataclass(frozen=True, eq=False, repr=False)
 class ForwardReduction(Reduction):
@@ -41,8 +51,7 @@ class ForwardReduction(Reduction):
 
     target: Target
     d: int
-    limits: tuple[int, int, int]
-    """The most directions that can be fitted, and tested; and the rows that test them."""
+    limits: Limits
     advice: Later[Advice]
     fits: dict[int, Fitted]
     verdicts: dict[int, Verdict] = field(default_factory=dict)
@@ -61,7 +70,7 @@ class ForwardReduction(Reduction):
         scale = np.linalg.norm(moments.total_root()[:, :p], axis=0) / moments.weights.sum() ** 0.5
         own = fitted.model.strengths, fitted.vectors, fitted.model.features.kept
         subspace = Subspace(*own, moments.origin[:p], moments.mean[:p], scale)
-        limits = forward.most_d, forward.most_tested, len(forward.search.rows)
+        limits = Limits(forward.most_d, forward.most_tested, len(forward.search.rows))
         advice = Later(partial(Advice.of, forward, d))
         return cls(model, subspace, target, d, limits, advice, {d: fitted}, given=given)
 
@@ -76,11 +85,16 @@ class ForwardReduction(Reduction):
 
     @property
     def max_d(self) -> int:
-        return int(min(max(self.model._options["max_d"], self.d), self.limits[0]))
+        return int(min(max(self.model._options["max_d"], self.d), self.limits.fitted))
 
     @property
     def most_tested(self) -> int:
-        return min(self.max_d, self.limits[1])
+        return min(self.max_d, self.limits.tested)
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the dimension and the advice rest on only some of the rows."""
+        return self.limits.rows < self.nobs
 
     def fitted(self, d: int | None = None) -> Fitted:
         d = self.d if d is None else d
@@ -171,10 +185,8 @@ class ForwardReduction(Reduction):
         data, shapes = self.forward.data, self.forward.solution(d).fit.estimate.shapes
         if not data.features.curves:
             return None
-        rows, root = (
-            data.sample(data.features),
-            np.zeros((shapes.shape[1], len(self.subspace.scale))),
-        )
+        rows = data.sample(data.features)
+        root = np.zeros((shapes.shape[1], len(self.subspace.scale)))
         covariance = np.cov(shapes.T @ rows.values.T, aweights=rows.case_weights, ddof=0)
         values, axes = np.linalg.eigh(np.atleast_2d(covariance))
         root[:, self.subspace.kept] = (axes * np.sqrt(values.clip(0))).T * data.features.scales

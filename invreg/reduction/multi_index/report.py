@@ -15,10 +15,8 @@ from invreg.smooth.families import Classes, Gaussian
 from invreg.summary import Panel, Summary, coefficient_panel, pvalue
 from invreg.tables.errors import listing
 
-NOT_CONVERGED = (
-    "The fit did not converge, so its directions and standard errors may be wrong. A smaller d, "
-    "fewer predictors, or transforming those with far outliers usually helps."
-)
+_MOST_NAMED = 8
+"""Terms in a note."""
 _REMEDIES = {
     "counts": "For counts, use family=sm.families.NegativeBinomial().",
     "zeros": "Use family=sm.families.Tweedie(var_power=1.5), which allows zeros.",
@@ -30,21 +28,25 @@ _REMEDIES = {
 @singledispatch
 def summarize(fit: ForwardReduction, alpha: float) -> Summary:
     """Results of an older format register their own."""
-    model = fit.fitted().model
-    link = f"bent, {model.link_edf:.1f} df" if len(model.mean.smooth.roughness) else "straight"
-    facts = [
-        *row_facts(fit),
-        ("Family", _family(fit)),
-        *[("Link", link)] * bool(model.mean.d),
-        ("Cox-Snell R2" if fit.target.is_survival else "R2", f"{model.rsquared.mean():z.3f}"),
-        ("Dimension", str(fit.d)),
-    ]
+    model, outcome = fit.fitted().model, fit.target.outcome
+    facts = [*row_facts(fit), ("Family", _family(fit))]
+    if model.mean.d:
+        facts.append(("Link", f"bent, {model.link_edf:.1f} df" if _bends(fit) else "straight"))
+    label = "Mean R2" if len(model.rsquared) > 1 else "R2"
+    label = "Cox-Snell R2" if fit.target.is_survival else label
+    facts += [(label, f"{model.rsquared.mean():z.3f}"), ("Dimension", str(fit.d))]
     panels = [_dimensions(fit), term_panel(fit), *coefficient_panels(fit, alpha)]
-    notes = [*_on_dimension(fit), *_on_coefficients(fit), *_on_fit(fit)]
+    notes = [_rule(fit), *_on_dimension(fit), *_on_coefficients(fit), *faults(fit).values()]
+    notes += _advice(fit)
     if len(fit.subspace.kept) > MOST_PREDICTORS:
         notes.append(f"Shown: the {MOST_PREDICTORS} largest. params and drop1() give all.")
-    notes += row_notes(fit, relative_weights=not fit.target.outcome.of_trials)
+    # Trials are no counts of equal cases, so freq_weights= must not be advised for them.
+    notes += row_notes(fit, not outcome.of_trials and not fit.advice().shares)
     return Summary(f"{fit.model._title} Results", heading(fit.model), facts, panels, notes)
+
+
+def _bends(fit: ForwardReduction) -> bool:
+    return len(fit.fitted().model.mean.smooth.roughness) > 0
 
 
 def _family(fit: ForwardReduction) -> str:
@@ -63,34 +65,32 @@ def _figure(value: float, form: str) -> str:
 
 
 def _dimensions(fit: ForwardReduction) -> Panel:
+    """The gains add up to an R² like the heading's only for least squares, from a constant."""
+    outcome, steps = fit.target.outcome, fit.steps()
+    plain = isinstance(outcome.family, Gaussian) and not outcome.has_offset
+    plain = plain and "groups" not in fit.sample.sides
+    total, form = ("held-out R2", "z.3f") if plain else ("total gain", "z.1%")
     rows = [
-        [
-            s.changes,
-            pvalue(s.pvalue),
-            _figure(s.rsquared, "z.3f"),
-            _figure(s.gain, "z.1%"),
-            s.verdict,
-        ]
-        for s in fit.steps().itertuples()
+        [s.changes, pvalue(s.pvalue), _figure(s.gain, "z.1%"), _figure(s.rsquared, form), s.verdict]
+        for s in steps.itertuples()
     ]
-    headers = ["Direction", "changes", "P", "held-out R2", "gain", "verdict"]
+    headers = ["Direction", "changes", "P", "gain", total, "verdict"]
     return Panel(headers, direction_labels(len(rows)), rows)
 
 
 def term_panel(fit: ForwardReduction) -> Panel:
     model, terms = fit.fitted().model, fit.sample.sides["predictors"].terms
-    table = test_each_term(fit, "forward", None).assign(share=model.importance)
+    table = test_each_term(fit, "forward", None).set_axis(["chi2", "df", "P"], axis=1)
+    table["importance"] = model.importance if fit.d else np.nan
     places = {column: at for at, column in enumerate(fit.subspace.kept.tolist())}
     curved = (places.get(t.columns.start) if t.curved and fit.d else None for t in terms)
-    table["edf"] = [np.nan if at is None else model.curve_edf[at] for at in curved]
+    table["curve df"] = [np.nan if at is None else model.curve_edf[at] for at in curved]
     if len(table) > MOST_PREDICTORS:
-        table = table.sort_values(["share", "statistic"], ascending=False).head(MOST_PREDICTORS)
-    forms = {"share": ".3f", "edf": ".1f", "statistic": ".1f", "df": ".3g", "pvalue": ".3f"}
-    headers = dict(zip(forms, ["importance", "curve df", "chi2", "df", "P"], strict=True))
-    shown = [name for name in forms if name != "edf" or table["edf"].notna().any()]
-    shown = shown[not fit.d :]
+        table = table.sort_values(["importance", "chi2"], ascending=False).head(MOST_PREDICTORS)
+    forms = {"importance": ".3f", "curve df": ".1f", "chi2": ".1f", "df": ".3g", "P": ".3f"}
+    shown = [name for name in forms if table[name].notna().any()]
     rows = [[_figure(row[name], forms[name]) for name in shown] for _, row in table.iterrows()]
-    return Panel(["Term", *map(headers.__getitem__, shown)], list(table.index), rows)
+    return Panel(["Term", *shown], list(table.index), rows)
 
 
 def coefficient_panels(fit: ForwardReduction, alpha: float, pvalues: object = None) -> list[Panel]:
@@ -111,122 +111,127 @@ def coefficient_panels(fit: ForwardReduction, alpha: float, pvalues: object = No
     return panels
 
 
+def _rule(fit: ForwardReduction) -> str:
+    """Say how the table of directions is read."""
+    note = "A direction needs P < 0.05."
+    if least := fit.model._options["min_gain"]:
+        note += f" Any but the mean's first must also gain {100 * least:.3g}%, and be alike in two"
+        note += " halves of the rows."
+    squares = isinstance(fit.target.outcome.family, Gaussian)
+    left = "squared error" if squares and all(fit.steps().changes == "mean") else "deviance"
+    note += f" A gain is the share of the remaining {left} that it removes on held-out rows."
+    if fit.is_sampled:
+        note += f" These figures use {fit.limits.rows:,} of the rows."
+    return note
+
+
 def _on_dimension(fit: ForwardReduction) -> list[str]:
-    d, supported, steps = fit.d, fit.supported(fit.d), fit.steps()
-    least, left = fit.model._options["min_gain"], "deviance"
-    if isinstance(fit.target.outcome.family, Gaussian):
-        left = "squared error"
-    rule = "A direction is kept if P < 0.05"
-    if least:
-        rule += (
-            f"; after the mean's first, it must also gain {least:.3g}, and two halves of the rows "
-            "must agree on it"
-        ).replace(f"{least:.3g}", f"{100 * least:.3g}%")
-    beside = [name for name in ("groups", "offset", "exposure") if name in fit.sample.sides]
-    rule += f". The gain is the share of the remaining {left} that it removes on held-out rows"
-    rule += ", or for the spread, of the deviance of the errors' sizes" * any(
-        steps.changes == "spread"
-    )
-    rule += f". Held-out R2 starts from a fit of the {' and '.join(beside)} alone" * bool(beside)
-    notes = [f"{rule}."]
-    if fit.limits[2] < fit.nobs:
-        notes[0] += f" These figures use {fit.limits[2]:,} of the rows."
-    if d and not steps.gain[0] > 0 and supported:
+    d, supported, notes = fit.d, fit.supported(fit.d), []
+    if supported and not fit.verdict(0).gain > 0:
         notes.append(
-            "The first direction is significant, but half of the rows are too few to show its gain."
+            "dir1 is kept by its test alone: fitted to half of the rows, it shows no gain."
         )
-    if fit.given is not None:
+    if fit.given is not None and supported < d:
+        notes.append(
+            f"d = {d} was given. The rows support {plural(supported, 'direction')}, so any other "
+            "has no standard errors, and no part in the tests of terms."
+        )
+    elif fit.given is not None:
         notes.append(f"d = {d} was given, not estimated.")
-        if supported < d:
-            notes[-1] += (
-                f" The rows support {plural(supported, 'direction')}, so any other has no standard "
-                "errors" + f", and the terms are tested with d = {supported}." * bool(supported)
-            ).removesuffix(".") + "."
+    elif d == fit.limits.tested < len(fit.subspace.kept):
+        notes.append(f"The search stopped at d = {d}: more need more rows, or fewer predictors.")
     elif d == fit.most_tested < len(fit.subspace.kept):
-        notes.append(
-            f"The search stopped at d = {d}: more would need more rows, or fewer predictors."
-            if d == fit.limits[1]
-            else f"The search stopped at max_d = {d}. A larger max_d may find more directions."
-        )
+        notes.append(f"The search stopped at max_d = {d}. A larger max_d may find more directions.")
     if not supported:
         notes.append("With no direction, the terms are tested in a fit with a straight link.")
     return notes
 
 
+def _rising(fit: ForwardReduction) -> str:
+    """Say what gives the first direction its sign."""
+    name, levels = fit.target.names[0], fit.target.levels or ()
+    if not fit.fitted().mean_d:
+        what = f"The spread of {name} rises"
+    elif fit.target.is_survival:
+        what = "The hazard rises"
+    elif len(levels) == 2:
+        what = f"P({name} = {levels[1]}) rises"
+    elif levels:
+        what = f"The class of {name} moves from {levels[0]} towards {levels[-1]}"
+    elif fit.sample.response.kind == "several" and len(fit.target.names) == 1:
+        what = f"The share of {name} rises"
+    else:
+        what = f"The mean of {name} rises"
+    if _bends(fit) or fit.d > 1 or len(levels) > 2 or fit.model._n_strata > 1:
+        return f"{what} along dir1, on the whole."
+    return f"{what} along dir1."
+
+
 def _on_coefficients(fit: ForwardReduction) -> list[str]:
-    fitted, target = fit.fitted(), fit.target
     if not fit.d:
         return []
-    name, levels = target.names[0], target.levels or ()
-    rising = f"The mean of {name} rises along dir1"
-    if not fitted.mean_d:
-        rising = f"The spread of {name} rises along dir1"
-    elif target.is_survival:
-        rising = "The hazard rises along dir1"
-    elif len(levels) == 2:
-        rising = f"The probability that {name} is {levels[1]} rises along dir1"
-    elif levels:
-        rising = f"Along dir1, {name} moves to its later levels, from {levels[0]} to {levels[-1]}"
-    rising += ", on the whole" * bool(
-        len(fitted.model.mean.smooth.roughness)
-        or fit.d > 1
-        or len(levels) > 2
-        or fit.model._n_strata > 1
+    unit = "a column or its curve" if fit.fitted().model.features.curves else "a column"
+    errors = "allow for dependence between rows" if fit.sample.clustering else "are robust"
+    note = (
+        f"{_rising(fit)} Coefficients are for one standard deviation of {unit}, in an index with "
+        f"variance 1. Standard errors {errors}."
     )
-    curves = ", or of its curve" * bool(fitted.model.features.curves)
-    robust = "dependence between rows" if fit.sample.clustering else "unequal spread"
-    notes = [
-        f"{rising}. Coefficients are for one standard deviation of a column{curves}, in an index "
-        f"with variance 1. Standard errors allow for {robust}."
-    ]
-    if fitted.mean_d > 1:
-        notes[0] += " Any turn of the directions fits as well, so judge a term by its test."
-    return notes
+    if fit.fitted().mean_d > 1:
+        note += " Any turn of the directions fits as well, so judge a term by its test."
+    return [note]
 
 
 def _names(fit: ForwardReduction, terms: Sequence[int]) -> str:
-    return listing([fit.sample.sides["predictors"].terms[at].name for at in terms], 8)
+    return listing([fit.sample.sides["predictors"].terms[at].name for at in terms], _MOST_NAMED)
 
 
-def separation(fit: ForwardReduction) -> list[str]:
-    """Say which terms predict the response perfectly, if any do."""
-    terms = fit.fitted().model.separating
-    return [
-        f"Separation: some rows are predicted perfectly, by {_names(fit, terms)}. Only a weak "
-        "prior keeps those coefficients finite, so they have no standard errors, and their terms' "
-        "tests have little power."
-    ] * bool(terms)
-
-
-def _on_fit(fit: ForwardReduction) -> list[str]:
-    fitted, advice, terms = fit.fitted(), fit.advice(), fit.sample.sides["predictors"].terms
-    notes = [NOT_CONVERGED] * (not fitted.model.converged) + separation(fit)
-
-    def curves(wanted: Sequence[int]) -> str:
-        if fit.model.formula is None:
-            return f"Put {_names(fit, wanted)} in curves="
-        texts = [terms[at].text if terms[at].curved else f"s({terms[at].text})" for at in wanted]
-        return "Write " + (", ".join(texts) if len(texts) <= 8 else "s(.)")
-
-    if advice.curves:
-        notes.append(
-            f"The further directions are mostly curvature. {curves(advice.curves)}, and one may do."
+def faults(fit: ForwardReduction) -> dict[str, str]:
+    """What ``fit`` warns of, by the name of statsmodels' warning."""
+    model, found = fit.fitted().model, {}
+    if not model.converged:
+        found["ConvergenceWarning"] = (
+            "The fit did not converge, so its directions and standard errors may be wrong. A "
+            "smaller d, fewer predictors, or transforming those with far outliers usually helps."
         )
-    stand_ins = fitted.inference().stand_ins
-    if wanted := sorted({at for own in stand_ins.values() for at in own if not terms[at].curved}):
-        notes.append(
-            f"The coefficient of {_names(fit, list(stand_ins))} may only stand in for a curve in "
-            f"another term, which its test and error allow for. {curves(wanted)}."
+    if model.separating:
+        found["PerfectSeparationWarning"] = (
+            f"Separation: some rows are predicted perfectly, by {_names(fit, model.separating)}. "
+            "Only a weak prior keeps those coefficients finite, so they have no standard errors, "
+            "and their terms' tests have little power."
         )
+    return found
+
+
+def _on_curves(fit: ForwardReduction) -> list[str]:
+    """Say which straight terms want a curve, and why."""
+    terms, stand_ins = fit.sample.sides["predictors"].terms, fit.fitted().inference().stand_ins
+    if wanted := fit.advice().curves:
+        reason = "The further directions are mostly curvature."
+    else:
+        wanted = sorted({at for own in stand_ins.values() for at in own if not terms[at].curved})
+        reason = (
+            f"{_names(fit, list(stand_ins))} may only stand in for another term's curve. The tests "
+            "and errors allow for that, but not the coefficients."
+        )
+    if not wanted:
+        return []
+    if fit.model.formula is None:
+        return [f"{reason} Put {_names(fit, wanted)} in curves=."]
+    texts = [f"s({terms[at].text})" for at in wanted]
+    return [f"{reason} Write {', '.join(texts) if len(texts) <= _MOST_NAMED else 's(.)'}."]
+
+
+def _advice(fit: ForwardReduction) -> list[str]:
+    advice, name, notes = fit.advice(), fit.target.names[0], _on_curves(fit)
     if advice.outliers and fit.n_outliers is None:
         count = plural(max(round(advice.outliers * fit.nobs), 1), "row")
         notes.append(
-            f"Outliers dominate the fit: {'about ' * (fit.limits[2] < fit.nobs)}{count}. Check "
+            f"Outliers dominate the fit: {f'about {count}' if fit.is_sampled else count}. Check "
             "the data, or use fit(resistant=True)."
         )
-    if advice.shape:
-        cause = f"{fit.target.names[0]} {advice.shape}, so its largest values weigh most."
+    if advice.shares and fit.sample.mean_weight > 1:
+        notes.append(f"If the weights are the trials of {name}, use family=sm.families.Binomial().")
+    elif advice.shape:
+        cause = f"{name} {advice.shape}, so its largest values weigh most."
         notes.append(f"{cause} {_REMEDIES[advice.remedy]}")
-    if len(fit.target.names) > 1:
-        notes.append("R2 is the mean over the responses.")
     return notes
