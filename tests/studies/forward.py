@@ -3,35 +3,38 @@
 All of `STUDIES` take about an hour.
 """
 
-from time import process_time
-
 import numpy as np
 import statsmodels.api as sm
 
-from invreg import MultiIndexRegression, subspace_distance
+from invreg import MultiIndexRegression
 from invreg.stats.subspaces import align
-from tests.studies import cells, forward_rows, planted, real_responses
+from tests.studies import (
+    cells,
+    forward_ordinary,
+    forward_real,
+    forward_rows,
+    planted,
+    real_responses,
+)
 
 
 def recovery(table, link, rng):
     """The chosen d; and given the true one, the distance and the intervals' coverage."""
-    sample = planted.plant(table, link, rng)
-    model, d, cov = (
-        MultiIndexRegression(sample.y, sample.x),
-        sample.dimension,
-        np.cov(sample.x.T, ddof=0),
-    )
-    chosen = model.fit()
-    res = chosen if chosen.dimension == d else model.fit(d)
-    root, params = np.linalg.cholesky(cov).T, res.params.to_numpy()
-    truth = np.linalg.solve(root, align(root @ params, root @ sample.directions))
-    distance = subspace_distance(params, truth, cov=cov)
-    return {
-        "d right": chosen.dimension == d,
+    sample, row = planted.plant(table, link, rng), {}
+    x, d = sample.x, sample.dimension
+    for terms in ["curves", "straight"]:
+        chosen = MultiIndexRegression(sample.y, x, curves=terms == "curves").fit()
+        res = chosen if chosen.dimension == d else chosen.model.fit(d)
+        distance = planted.distance(res.transform(), x @ sample.directions)
+        row |= {f"d right, {terms}": chosen.dimension == d, f"distance, {terms}": distance}
+    root, params = np.linalg.cholesky(np.cov(x.T, ddof=0)).T, res.params.to_numpy()
+    truth = np.linalg.solve(root, align(root @ params, root @ sample.directions)).T.ravel()
+    limits = res.conf_int()
+    covered = (limits.lower <= truth) & (truth <= limits.upper)
+    return row | {
         "too high": chosen.dimension > d,
-        "distance": distance,
         "lost": distance > 0.5,
-        "coverage": np.mean(abs(params - truth) < 1.96 * res.bse.to_numpy()),
+        "coverage": covered[limits.lower.notna()].mean(),
         "converged": chosen.converged,
     }
 
@@ -62,33 +65,9 @@ def inference(table, link, rng):
     return row
 
 
-def prediction(name, _, rng):
-    """The root mean squared error in one split into five folds."""
-    (x, y), seed = real_responses.regression(name), rng.integers(2**32)
-    methods = {
-        "OLS": real_responses.least_squares,
-        "boosting": real_responses.boosting,
-        "predict": lambda x, y, new: MultiIndexRegression(y, x).fit().predict(new).to_numpy(),
-    }
-    row = {key: real_responses.cross_validated(f, x, y, seed) for key, f in methods.items()}
-    return row | {"log over boosting": np.log(row["predict"] / row["boosting"])}
-
-
-def speed(size, link, rng):
-    """Processor time, on simulated predictors of which every third is skewed."""
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
-    x = rng.standard_normal(tuple(map(int, size.split(" x "))))
-    x[:, ::3] = np.exp(x[:, ::3] / 2)
-    x -= x.mean(axis=0)
-    y = planted.LINKS[link][1](*(x @ planted.indices(x, rng)).T, rng.standard_normal(len(x)))
-    start = process_time()
-    MultiIndexRegression(y, x).fit()
-    middle = process_time()
-    HistGradientBoostingRegressor().fit(x, y)
-    return {"fit": middle - start, "boosting": process_time() - middle}
-
-
+_TERMS, _REAL = forward_real.FORMULAS, ["real"]
+_REGRESSIONS = real_responses.REGRESSIONS | real_responses.HELD_OUT_REGRESSIONS
+del _REGRESSIONS["Credit"]  # Its response is nearly an exact function of one index.
 STUDIES = {
     "planted": (recovery, planted.TABLES, planted.LINKS, 200),
     "planted, new": (recovery, planted.HELD_OUT_TABLES, planted.HELD_OUT_LINKS, 200),
@@ -97,11 +76,15 @@ STUDIES = {
     "dependence": (forward_rows.dependence, forward_rows.DEPENDENCE, ["none", "sigmoid"], 400),
     "censoring": (forward_rows.censoring, planted.TABLES, list(planted.LINKS)[:4], 20),
     "contamination": (forward_rows.contamination, planted.TABLES, ["linear", "bowl", "two"], 10),
-    "concordance": (forward_rows.concordance, forward_rows.SURVIVAL, ["real"], 20),
-    "prediction": (prediction, real_responses.REGRESSIONS, ["real"], 3),
-    "prediction, new": (prediction, real_responses.HELD_OUT_REGRESSIONS, ["real"], 3),
-    "speed": (speed, ["5000 x 10"], ["linear", "two", "spread"], 10),
-    "speed, large": (speed, ["1000000 x 20"], ["linear", "two", "spread"], 1),
+    "concordance": (forward_rows.concordance, forward_rows.SURVIVAL, _REAL, 20),
+    "prediction": (forward_real.prediction, _REGRESSIONS, _REAL, 2),
+    "sweep": (forward_real.sweep, ["draw 11"], _TERMS, 100),
+    "halves": (forward_real.halves, ["draw 12"], _TERMS, 60),
+    "tuning sweep": (forward_real.sweep, ["draw 1"], _TERMS, 100),
+    "tuning halves": (forward_real.halves, ["draw 3"], _TERMS, 60),
+    "power": (forward_ordinary.power, forward_ordinary.DESIGNS, ["signal"], 400),
+    "level": (forward_ordinary.power, forward_ordinary.DESIGNS, ["none"], 400),
+    "additive": (forward_ordinary.additive, ["200", "1000", "5000"], _TERMS, 100),
 }
 
 if __name__ == "__main__":

@@ -83,6 +83,14 @@ def indices(x, rng, useless=()):
     return directions @ np.linalg.inv(root).T
 
 
+def distance(first, second):
+    """The sine of the largest angle between two sets of indices."""
+    bases = (
+        np.linalg.qr(own - np.mean(own, axis=0))[0] for own in map(np.asarray, (first, second))
+    )
+    return np.sqrt(max(1 - np.linalg.svd(next(bases).T @ next(bases))[1].min() ** 2, 0))
+
+
 def plant(table, link, rng, useless=()):
     """One sample. The columns at the positions `useless` are in no direction."""
     rng, x = np.random.default_rng(rng), predictors(table)

@@ -23,7 +23,7 @@ HELD_OUT_REGRESSIONS = {
     "Computers": ("Ecdat", "Computers", "price", []),
     "cpus": ("MASS", "cpus", "perf", ["name", "estperf"]),
 }
-_MOST_ROWS = 6000
+_MOST_ROWS = 4000
 
 
 def regression(name):
@@ -37,11 +37,11 @@ def regression(name):
     return x, frame[response].to_numpy(float)
 
 
-def cross_validated(predict, x, y, rng=0):
-    """The root mean squared error in 5 folds of ``predict(x_train, y_train, x_test)``."""
-    folds = np.random.default_rng(rng).permutation(len(y)) % 5
+def cross_validated(predict, x, y, rng=0, count=5):
+    """The root mean squared error in `count` folds of ``predict(x_train, y_train, x_test)``."""
+    folds = np.random.default_rng(rng).permutation(len(y)) % count
     errors = [
-        y[folds == k] - predict(x[folds != k], y[folds != k], x[folds == k]) for k in range(5)
+        y[folds == k] - predict(x[folds != k], y[folds != k], x[folds == k]) for k in range(count)
     ]
     return np.sqrt(np.mean(np.concatenate(errors) ** 2))
 
