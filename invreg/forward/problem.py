@@ -20,6 +20,8 @@ MIN_GAIN = 0.1
 """The share of the remaining deviance that a further direction must remove, by default."""
 ORDINARY_SHARE = 0.8
 """Of the level at d = 0. It costs the ordinary model's test at most a twelfth of its power."""
+_CERTAIN = np.finfo(float).eps
+"""Below this p-value a second test, which reads all the rows, could change no verdict."""
 _EXACT = 1e-7
 """A fit that leaves this share of the deviance has only the spline's error left."""
 
@@ -127,34 +129,41 @@ class Forward:
         )
         return next((k for k, of_spread in enumerate(kinds) if of_spread), d)
 
+    def _ordinary_step(self) -> Step:
+        every = self.data.every_row(self.data.features.straight)
+        return Step(False, ordinary_test(self.search.fit(0), every), np.nan)
+
+    def _mean_step(self, d: int, small: list[IndexFit], share: float) -> Step:
+        large = [self._mean(half.search, d + 1) for half in self._halves]
+        step = judge(self._halves, list(zip(small, large, strict=True)), False).at_share(share)
+        if d or step.test.pvalue < _CERTAIN:
+            return step
+        tests = step.test, self._ordinary_step().at_share(ORDINARY_SHARE).test
+        return step._replace(test=min(tests, key=lambda test: test.pvalue))
+
+    def _spread_step(self, d: int, means: list[IndexFit], share: float) -> Step:
+        """`d` counts the spread's own directions."""
+        halves = [half.of_spread(mean) for half, mean in zip(self._halves, means, strict=True)]
+        pairs = [(half.search.fit(d), half.search.fit(d + 1)) for half in halves]
+        return judge(halves, pairs, True).at_share(share)
+
     def _next(self, d: int) -> Step:
-        steps, mean_d, share = [], self.mean_d(d), 1 / (1 + self._seeks_spread)
-        if not d:
-            every = self.data.every_row(self.data.features.straight)
-            steps.append(Step(False, ordinary_test(self.search.fit(0), every), np.nan))
+        """The mean and the spread share the level equally, but for the ordinary model's part."""
         if d >= self._most_in_halves:
-            return steps[0] if steps else Step(False, Test(np.nan, np.nan, np.nan), np.nan)
-        share *= 1 if d else 1 - ORDINARY_SHARE
-        searches = [half.search for half in self._halves]
-        small = [self._mean(search, mean_d) for search in searches]
-        if small[0].equations.deviance < _EXACT * searches[0].fit(0).equations.deviance:
+            return Step(False, Test(np.nan, np.nan, np.nan), np.nan) if d else self._ordinary_step()
+        share = (1 if d else 1 - ORDINARY_SHARE) / (1 + self._seeks_spread)
+        steps, mean_d = [], self.mean_d(d)
+        small = [self._mean(half.search, mean_d) for half in self._halves]
+        if small[0].equations.deviance < _EXACT * self._halves[0].search.fit(0).equations.deviance:
             return Step(False, Test(0.0, 1, 1.0), 0.0)
         if mean_d == d:
-            pairs = [
-                (own, self._mean(search, d + 1))
-                for own, search in zip(small, searches, strict=True)
-            ]
-            step = judge(self._halves, pairs, False).at_share(share)
-            tests = [step.test, *(each.at_share(ORDINARY_SHARE).test for each in steps)]
-            steps = [step._replace(test=min(tests, key=lambda test: test.pvalue))]
-            if not self._seeks_spread or not steps[0].fault(self.min_gain * bool(d)):
+            steps.append(self._mean_step(d, small, share))
+            if not self._seeks_spread or not steps[0].fault(self.min_gain if d else 0):
                 return steps[0]
-        halves = [half.of_spread(mean) for half, mean in zip(self._halves, small, strict=True)]
-        pairs = [(half.search.fit(d - mean_d), half.search.fit(d - mean_d + 1)) for half in halves]
-        step = judge(halves, pairs, True).at_share(share)
+        steps.append(self._spread_step(d - mean_d, small, share))
         # Of two that are left out, the one that gains more is shown.
         return max(
-            [*steps, step],
+            steps,
             key=lambda each: (not each.fault(self.min_gain), each.test.pvalue < ALPHA, each.gain),
         )
 

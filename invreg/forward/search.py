@@ -136,11 +136,14 @@ class Search:
         shapes = [lines, before.predictor.shapes][: 1 + ((bends**2).sum() > 1e-6)]
         grown = [self._among(own)._add_direction(before, own, self) for own in shapes]
         chosen = grown.index(best(grown))
-        found = self.descend(self.link(shapes[chosen] @ grown[chosen].predictor.weights))
-        if d > 1 or self.held is not None:
-            return found
+        link = self.link(shapes[chosen] @ grown[chosen].predictor.weights)
         # A search gains about two units of deviance for each predictor, by chance alone.
-        return best([self.descend(self.link(self.ordinary.predictor.weights)), found], [0, 2 * p])
+        chance = 2 * p
+        if d == 1 and self.held is None:
+            ordinary = self.descend(self.link(self.ordinary.predictor.weights))
+            return best([ordinary, self.descend(link)], [0, chance])
+        fall = (before.equations.deviance - link.equations.deviance) / link.dispersion
+        return self.descend(link, _STEPS if fall + link.decrement > chance else 1)
 
     def _among(self, shapes: Array) -> "Search":
         """Return the search among some fixed curves, one for each predictor."""

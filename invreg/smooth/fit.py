@@ -1,12 +1,12 @@
 """The one Newton loop: penalised, reweighted least squares, with a pass over the rows a step."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
-from scipy.linalg import lapack
 
 from invreg.core.arrays import Array
 from invreg.core.rows import add
@@ -171,16 +171,29 @@ def _lengths(gram: Array) -> Array:
     return np.sqrt(np.where(gram.diagonal() > 1e-150, gram.diagonal(), np.inf))
 
 
+def _inverse_root(lower: Array) -> Array:
+    """Invert a lower triangle, by halves.
+
+    scipy has a routine, but on a BLAS of its own, whose threads and numpy's then stall each other.
+    """
+    if (half := len(lower) // 2) < 16:
+        return np.asarray(np.linalg.inv(lower))
+    inverse = np.zeros_like(lower)
+    first = inverse[:half, :half] = _inverse_root(lower[:half, :half])
+    second = inverse[half:, half:] = _inverse_root(lower[half:, half:])
+    inverse[half:, :half] = -second @ lower[half:, :half] @ first
+    return inverse
+
+
 def invert(matrix: Array) -> Array:
     """Invert a symmetric matrix that may be singular, but for a ridge at the level of rounding."""
     scale = _lengths(matrix)
     scaled, at = matrix / scale / scale[:, None], np.diag_indices(len(matrix))
     for ridge in np.logspace(-13, 1, 8):
         scaled[at] = 1 + ridge
-        factor, failed = lapack.dpotrf(scaled)
-        if not failed:
-            upper = lapack.dpotri(factor)[0]
-            return np.asarray((upper + np.triu(upper, 1).T) / scale / scale[:, None])
+        with suppress(np.linalg.LinAlgError):
+            root = _inverse_root(np.linalg.cholesky(scaled)) / scale
+            return np.asarray(root.T @ root)
     raise np.linalg.LinAlgError("The information is not finite.")
 
 

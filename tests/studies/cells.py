@@ -32,9 +32,9 @@ def tabulate(rows):
 
 
 def main(studies):
-    """Run the studies whose names start with the first argument; the second is runs a cell."""
+    """Run the study that the first argument names, or all; the second is runs a cell."""
     warnings.simplefilter("ignore")
-    for name in (name for name in studies if name.startswith("".join(sys.argv[1:2]))):
+    for name in sys.argv[1:2] or studies:
         runs = int(sys.argv[2]) if sys.argv[2:] else studies[name][3]
         table = tabulate([row for number in range(runs) for row in run(studies, name, number)])
         print(name, table.to_string(), sep="\n", flush=True)
