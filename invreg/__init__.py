@@ -5,6 +5,7 @@ from invreg.ares import ResidualPath, ares_path
 from invreg.core.errors import CollinearityWarning, NotAvailable
 from invreg.core.saving import _restore as _restore  # saved files name it here
 from invreg.core.saving import load
+from invreg.effects.marginal import MarginalEffects
 from invreg.formula.bases import fourier, poly
 from invreg.formula.partition import partition
 from invreg.formula.slicing import slices
@@ -53,6 +54,7 @@ __all__ = [
     "Influence",
     "InverseRegression",
     "InverseRegressionResults",
+    "MarginalEffects",
     "MultiIndexRegression",
     "MultiIndexRegressionResults",
     "NotAvailable",

@@ -124,6 +124,11 @@ class Summary:
         self._facts = [(f"{key}:", shorten(value, 40)) for key, value in facts]
         self._notes = [shorten(note, 1000) for note in notes]
 
+    def _insert(self, at: int, panel: Panel, notes: Sequence[str]) -> None:
+        """Add a table before the one at a position, and its notes after the first note."""
+        self._panels = [*self._panels[:at], panel, *self._panels[at:]]
+        self._notes[1:1] = [shorten(note, 1000) for note in notes]
+
     def _fact_rows(self) -> list[list[str]]:
         half = (len(self._facts) + 1) // 2
         pairs = zip_longest(self._facts[:half], self._facts[half:], fillvalue=("", ""))

@@ -252,6 +252,8 @@ def write(folder, names=FITS):
     expected, more = {}, {}
     for name in names:
         res = FITS[name](simulate(90))
+        if name == "multi-index-chosen":  # which keeps what it has computed
+            res.effect(res.get_margeff().margeff.index[0])
         files = [(name, True)] * ("dask" not in name) + [(f"{name}-without-data", False)]
         for file, whole in files:
             expected[file], more[file] = figures(res, whole), details(res, file)

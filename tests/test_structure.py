@@ -27,6 +27,7 @@ LAYERS = [
     "outcome",
     "graphics",
     "ares",
+    "effects",
     "partial_linear",
     "reduction",
     "sklearn",

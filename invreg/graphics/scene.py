@@ -86,3 +86,25 @@ class Scene:
         # What is constant up to rounding is drawn as constant.
         span = np.where(high - low > 1e-12 * size, high - low, np.where(size > 0, size, 1))
         return np.column_stack([low - 0.05 * span, high + 0.05 * span])
+
+
+@dataclass(frozen=True)
+class EffectPanel:
+    """Curves with their bands, or a factor's levels with their intervals, over a histogram."""
+
+    xlabel: str
+    ylabel: str
+    levels: Sequence[str]
+    """None for a number."""
+    curves: Sequence[str]
+    """Their names, if there are several."""
+    curves_title: str
+    x: Floats
+    bands: Floats
+    """Curves × values × the estimate and the two edges."""
+    inside: NDArray[np.bool_]
+    """Whether there are rows near each value."""
+    edges: Floats
+    shares: Floats
+    is_ratio: bool = False
+    """Whether the vertical axis is logarithmic."""

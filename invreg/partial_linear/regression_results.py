@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -14,7 +14,10 @@ from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
 from invreg.core.saving import Saveable
+from invreg.effects.hypotheses import t_test, wald_test
+from invreg.effects.results import Effects, effect, get_margeff, plot_effects
 from invreg.outcome import Outcome
+from invreg.partial_linear.effects import subject_of
 from invreg.partial_linear.estimates import NestedFits
 from invreg.partial_linear.estimators import Estimator
 from invreg.partial_linear.fitted import CurveFit
@@ -24,9 +27,9 @@ from invreg.partial_linear.spline.fitting import Splines
 from invreg.partial_linear.terms import column_names
 from invreg.predictions import Predictions
 from invreg.sample.local import Sample
+from invreg.smooth.covariance import Covariance
 from invreg.smooth.families import Gaussian
 from invreg.smooth.hazard import Hazard
-from invreg.smooth.prediction import Estimate
 from invreg.stats.criteria import aic, bic
 
 
@@ -65,14 +68,26 @@ class RegressionResults(Saveable):
 
     @property
     def _reader(self) -> Reader:
-        """Turns any `LocalSample` of the model's design into the rows that `_estimate` takes."""
+        """Turns any `LocalSample` of the model's design into the rows that the fit takes."""
         sides = used_sides(self.model.sample, self._absent)
         return Reader(self.model._outcome.for_new_rows, sides, self._estimator.fit)
 
-    @property
-    def _estimate(self) -> Estimate:
-        """The fit that `predict` uses, with its covariance."""
-        return self._estimator.estimate()
+    get_margeff = get_margeff
+    effect = effect
+    plot_effects = plot_effects
+    t_test = t_test
+    wald_test = wald_test
+
+    @cached_property
+    def _effects(self) -> Effects:
+        sample, outcome = self.model.sample, self.model._outcome
+        linear = used_sides(sample, self._absent)
+        return Effects(partial(subject_of, sample, outcome, self._fits, linear), self.nobs)
+
+    def _estimates(self) -> tuple[list[str], Array, Covariance]:
+        params, _, df = self._inference
+        covariance = Covariance(self.cov_params().to_numpy(), df.to_numpy())
+        return list(params.index), params.to_numpy(), covariance
 
     def _by_column(self, fit: CurveFit, values: Array) -> pd.Series:
         """Label a figure of a fit's columns, with NaN for those that only the lines have."""

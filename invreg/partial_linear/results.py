@@ -16,10 +16,12 @@ from invreg.core.errors import NotAvailable
 from invreg.core.resampling import Seed
 from invreg.core.saving import saved
 from invreg.core.wording import plural
+from invreg.effects.results import Kept
 from invreg.graphics.scene import Scene
 from invreg.partial_linear import hypotheses, summary, terms
 from invreg.partial_linear.bends import with_bends
 from invreg.partial_linear.classical import classical_scenes
+from invreg.partial_linear.effects import withheld
 from invreg.partial_linear.estimates import NestedFits, estimate
 from invreg.partial_linear.fitted import Lines
 from invreg.partial_linear.hypotheses import FTest, ShapeTest
@@ -632,19 +634,23 @@ class PartialLinearAVResults(RegressionResults):
         >>> len(res.predict(seo))
         40
         """
-        vars(self).pop("_rowwise", None)
         fits, model = without_rows(self._fits, self.model.sample), self.model._without_data()
+        kept = self._effects.without_rows(withheld(self.model.sample, fits))
+        vars(self).clear()
         vars(self).update(model=model, _fits=fits.rejoined(model._splines))
+        self._effects.kept = kept
 
     def _to_state(self) -> dict[str, Any]:
         kept = self.__copy__()
         if not isinstance(self.model.sample, LocalSample):  # Rows on Dask are not saved.
             kept.remove_data()
-        return {"model": kept.model, "fits": kept._fits}
+        return {"model": kept.model, "fits": kept._fits, "effects": kept._effects.kept}
 
     @classmethod
-    def _from_state(cls, model: Model, fits: NestedFits) -> Self:
-        return cls(model, fits.rejoined(model._splines))
+    def _from_state(cls, model: Model, fits: NestedFits, effects: Kept | None = None) -> Self:
+        results = cls(model, fits.rejoined(model._splines))
+        results._effects.kept = effects or {}
+        return results
 
     def __repr__(self) -> str:
         subsets = plural(len(self.breaks) + 1, "subset")

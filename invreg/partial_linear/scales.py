@@ -43,17 +43,22 @@ class Scale:
     """Of the transformation on the formula's left side."""
 
     @staticmethod
+    def mean_name(sample: Sample, family: Family) -> str:
+        factor, name = sample.sides["response"].factors[0], sample.sides["response"].names[0]
+        if family.name == "Binomial" and factor.levels:
+            return f"P({factor.expression.name} = {factor.levels[1]})"
+        if sample.response.kind == "several":
+            return f"share of {sample.response.names[0]}"
+        return name if isinstance(family, Gaussian) else f"mean of {name}"
+
+    @staticmethod
     def of(sample: Sample, family: Family, scale: str) -> "Scale":
         if scale not in ("link", "response"):
             raise ValueError(f"scale must be 'link' or 'response', not {scale!r}.")
         response = sample.sides["response"]
         name, expression = response.names[0], response.factors[0].expression
         if not isinstance(family, Gaussian):
-            mean, link = f"mean of {name}", link_name(family)
-            if family.name == "Binomial" and (levels := response.factors[0].levels):
-                mean = f"P({expression.name} = {levels[1]})"
-            elif sample.response.kind == "several":
-                mean = f"share of {sample.response.names[0]}"
+            mean, link = Scale.mean_name(sample, family), link_name(family)
             linked = f"{link} of {'the ' * (not mean.startswith('P('))}{mean}" if link else name
             if isinstance(family, Hazard):
                 linked, mean = "log hazard ratio", "hazard ratio"

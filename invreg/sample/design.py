@@ -69,10 +69,12 @@ class Design:
         """Return the columns of the data that some sides read."""
         return term_variables([[tuple(self.expressions(sides))]])
 
-    def readers(self, name: str) -> list[Factor]:
-        """Return the factors that read a column in their own row, and refuse if there are none."""
-        if found := [factor for factor in self.factors() if name in factor.expression.variables]:
+    def readers(self, names: set[str]) -> set[Factor]:
+        """Return the factors that read some columns in their own row. Each column must have one."""
+        found = {f for f in self.factors() if not names.isdisjoint(f.expression.variables)}
+        if not (unread := names.difference(*(factor.expression.variables for factor in found))):
             return found
+        name = min(unread)
         if inside := [k for e in self.expressions() if name in e.sources for k in e.derived]:
             raise FormulaError(
                 f"'{name}' enters the model only through other rows. Set '{inside[0]}' instead."

@@ -208,7 +208,7 @@ class LocalSample(Sample):
         self.table, self.selection = table, selection
         self._values = values or {}
         self._set: dict[str, Variable] = {}
-        """The columns that `with_value` has replaced, in the rows used."""
+        """The columns that `with_values` has replaced, in the rows used."""
 
     @property
     def clusters(self) -> Array | None:
@@ -302,30 +302,35 @@ class LocalSample(Sample):
             self._values[factor] = value
         return value
 
-    def with_value(self, name: str, values: Any) -> "LocalSample":
-        """Return these rows with one variable set to a value, or to a value for each row.
+    def with_values(self, settings: Mapping[str, Any]) -> "LocalSample":
+        """Return these rows with each of some variables set to a value, or to one for each row.
 
-        Only the factors that read it are evaluated again, and the response and the clusters stay.
+        Only the factors that read them are evaluated again, and the response and the clusters stay.
         The result serves to evaluate the design, and not to learn from or to save.
         """
+        changed, names = copy(self), set(settings)
+        changed._set = self._set | {k: self._filled(k, values) for k, values in settings.items()}
+        for key, columns in self.table.matrices.items():
+            if inside := [(at, name) for at, name in enumerate(columns) if name in names]:
+                matrix = self.read(key).values.astype(float)
+                for at, name in inside:
+                    matrix[:, at] = as_numbers(changed._set[name].operand(False))
+                changed._set[key] = Variable("number", matrix)
+                names = names - set(columns) | {key}
+        moving = self.design.without("response", *CLUSTERS)
+        readers = moving.readers(names)
+        changed._values = {f: value for f, value in self._values.items() if f not in readers}
+        held = self.design.factors(self.sides.keys() - moving.sides)
+        changed._values |= {f: self.value(f) for f in held if names & {*f.expression.variables}}
+        changed._values |= {factor: changed.value(factor) for factor in readers}
+        return changed
+
+    def _filled(self, name: str, values: Any) -> Variable:
         variable = as_variable(values if np.ndim(values) else [values], name)
         if len(variable.values) not in (1, self.nrows) or variable.missing().any():
             raise ValueError(f"Set '{name}' to one value, or one for each row, with none missing.")
-        if len(variable.values) == 1:
-            variable = variable.take(np.zeros(self.nrows, np.intp))
-        changed = copy(self)
-        changed._set = self._set | {name: variable}
-        for key in (key for key, names in self.table.matrices.items() if name in names):
-            matrix = self.read(key).values.astype(float)
-            matrix[:, self.table.matrices[key].index(name)] = as_numbers(variable.operand(False))
-            name, changed._set[key] = key, Variable("number", matrix)
-        moving = self.design.without("response", *CLUSTERS)
-        readers = moving.readers(name)
-        changed._values = {f: value for f, value in self._values.items() if f not in readers}
-        held = (f for side in self.sides.keys() - moving.sides for f in self.sides[side].factors)
-        changed._values |= {f: self.value(f) for f in held if name in f.expression.variables}
-        changed._values |= {factor: changed.value(factor) for factor in readers}
-        return changed
+        is_one = len(variable.values) == 1
+        return variable.take(np.zeros(self.nrows, np.intp)) if is_one else variable
 
     def values(self, side: str) -> list[Variable]:
         """Return the values of each factor of a side, with a matrix split into its columns."""

@@ -1,11 +1,16 @@
-"""The columns of the data behind a model's terms, which `LocalSample.with_value` can set."""
+"""The columns of the data behind a model's terms, which `LocalSample.with_values` can set."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
+from invreg.core.arrays import Array
 from invreg.formula.factor import Factor
 from invreg.sample.design import COMPACT
+from invreg.sample.estimability import families
 from invreg.sample.local import LocalSample
 from invreg.tables.variables import Variable
 
@@ -37,6 +42,16 @@ def raw_variables(sample: LocalSample, *sides: str) -> list[RawVariable]:
                 for name in sample.table.matrices.get(key, [key]):
                     readers.setdefault(name, []).append(factor)
     return [_describe(name, sample.read(name), factors) for name, factors in readers.items()]
+
+
+def unreached(sample: LocalSample, null: Mapping[str, list[Array | None]]) -> Array:
+    """Mark the rows whose levels the fit says nothing of, given each side's `null_vectors`."""
+    lost = np.zeros(sample.nrows, bool)
+    for side, vectors in null.items():
+        for family, vector in zip(families(sample.sides, side), vectors, strict=False):
+            if vector is not None:
+                lost |= abs(sample.coded_rows(family).columns.to_array() @ vector) > 1e-6
+    return lost
 
 
 def _describe(name: str, values: Variable, factors: list[Factor]) -> RawVariable:

@@ -41,7 +41,7 @@ def test_every_term_follows_the_variable(table, settings):
     expected = map_rows(sample, new, ["predictors", "offset"], design, range(before.shape[1]))
     for rows in sample, reopened(sample), read(RIGHT, split(table)).thin(900, ""):
         for name, value in settings.items():
-            rows = rows.with_value(name, value).take(np.arange(rows.nrows))
+            rows = rows.with_values({name: value}).take(np.arange(rows.nrows))
         assert_allclose(design(rows), expected, atol=1e-10)
     assert_array_equal(design(sample), before)
 
@@ -50,13 +50,13 @@ def test_a_value_for_each_row_and_a_column_of_a_matrix(table):
     x = table[["a", "v", "c"]].to_numpy()
     sample = read_arrays({"predictors": x}, {"predictors": "x"}).with_curves("predictors", True)
     second = raw_variables(sample, "predictors")[1]
-    moved = sample.with_value(second.name, second.values.floats() + 1).with_value("x1", 0)
+    moved = sample.with_values({second.name: second.values.floats() + 1}).with_values({"x1": 0})
     assert_allclose(design(moved)[:, :3], x * [0, 1, 1] + [0, 1, 0])
 
 
 def test_the_clusters_stay_and_the_groups_follow(table):
     sample = read("site + a", table, cluster="site", vectors={"groups": "g"})
-    moved = reopened(sample).with_value("site", 0.5).with_value("g", "m")
+    moved = reopened(sample).with_values({"site": 0.5}).with_values({"g": "m"})
     assert_array_equal(moved.clusters, sample.clusters)
     assert set(moved.values("groups")[0].categorical()) == {"m"}
 
@@ -71,7 +71,7 @@ def test_the_variables_and_their_kinds(table):
         **{"g": tuple("bkmz"), "count": (5, 4, 3, 2, 1, 0)},
         **{"kind": ("lo", "hi"), "flag": (False, True)},
     }
-    assert_array_equal(design(sample.with_value("lag(c)", 1))[:, -2], 0)
+    assert_array_equal(design(sample.with_values({"lag(c)": 1}))[:, -2], 0)
     for name, value, message in [
         ("c", 1, r"Set 'lag\(c\)'"),
         ("w", 1, r"w.rank\(\).* other rows"),
@@ -80,6 +80,6 @@ def test_the_variables_and_their_kinds(table):
         ("many", 0, "undefined"),
     ]:
         with pytest.raises(invreg.FormulaError, match=message):
-            sample.with_value(name, value)
+            sample.with_values({name: value})
     with pytest.raises(ValueError, match="one for each row"):
-        sample.with_value("a", [1, 2])
+        sample.with_values({"a": [1, 2]})

@@ -13,6 +13,7 @@ from invreg.partial_linear.problem import SPANNED, loadings
 from invreg.smooth.design import Design
 from invreg.smooth.pieces import Basis
 from invreg.smooth.prediction import critical
+from invreg.stats.tube import pointwise_alpha
 
 _POINTS_A_PIECE = 6
 
@@ -59,32 +60,11 @@ class Trace:
         own = np.concatenate([spline.positions[group] for group in self.signs])
         covariance, base = spline.covariance.take(own), spline.base * sum(self.signs.values())
         variances, df = covariance.variances(Design.of(functions))
-        length = _tube_length(self._functions(self._along()), covariance.matrix)
-        reach = critical(df, 2 * _tube_tail(length, alpha)) * np.sqrt(variances)
+        level = pointwise_alpha(self._functions(self._along()), covariance.matrix, alpha)
+        reach = critical(df, level) * np.sqrt(variances)
         estimate, center = functions @ spline.heights[own], functions @ spline.unsmoothed[own]
         edges = np.minimum(center - reach, estimate), np.maximum(center + reach, estimate)
         return np.asarray(np.column_stack([estimate, *edges]) + base * (not self.deriv))
-
-
-def _tube_length(functions: Array, covariance: Array) -> float:
-    """The length of the path that the standardised estimate traces on the unit sphere."""
-    product = functions @ covariance
-    errors = np.sqrt((functions * product).sum(axis=1).clip(0))
-    known = errors[1:] * errors[:-1] > 0
-    correlations = (functions[1:] * product[:-1]).sum(axis=1)[known] / (errors[1:] * errors[:-1])[
-        known
-    ]
-    return float(np.arccos(correlations.clip(-1, 1)).sum())
-
-
-def _tube_tail(length: float, alpha: float) -> float:
-    """Return Φ(−c), for the c at which P(sup |Z| > c) ≈ 2 Φ(−c) + length exp(−c²/2) / π is α."""
-    low, high = 0.0, 40.0
-    for _ in range(45):
-        middle = (low + high) / 2
-        chance = 2 * ndtr(-middle) + length / np.pi * np.exp(-(middle**2) / 2)
-        low, high = (middle, high) if chance > alpha else (low, middle)
-    return float(ndtr(-high))
 
 
 def _differences(sums: Array, greville: Array, order: int) -> tuple[Array, Array]:

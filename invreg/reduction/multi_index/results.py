@@ -1,8 +1,9 @@
 """The results of the forward model: the shared analysis, with coefficients and predictions."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,21 @@ from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
 from invreg.core.resampling import Seed
 from invreg.core.saving import saved
+from invreg.effects.hypotheses import t_test, wald_test
+from invreg.effects.results import Effects, Kept, effect, get_margeff, plot_effects
 from invreg.outcome import survival_columns
 from invreg.predictions import Predictions, figure_names
+from invreg.reduction.analysis.report import MOST_PREDICTORS
 from invreg.reduction.analysis.resistance import with_outliers
 from invreg.reduction.analysis.results import DirectionResults
 from invreg.reduction.common.subspace import direction_labels
 from invreg.reduction.common.variables import with_groups
 from invreg.reduction.multi_index import report
+from invreg.reduction.multi_index.effects import subject_of, withheld
 from invreg.reduction.multi_index.reduction import ForwardReduction
+from invreg.sample.local import LocalSample
 from invreg.sample.new_data import map_rows
+from invreg.smooth.covariance import Covariance
 from invreg.smooth.families import Gaussian
 from invreg.smooth.likelihood import Likelihood
 from invreg.stats import criteria
@@ -492,7 +499,7 @@ class MultiIndexRegressionResults(DirectionResults):
         return apply(partial(reading.centres, convert), labels, dtype)
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        """Summarise what each direction adds, the terms, and the coefficients.
+        """Summarise what each direction adds, the terms, their effects, and the coefficients.
 
         Parameters
         ----------
@@ -511,4 +518,57 @@ class MultiIndexRegressionResults(DirectionResults):
         >>> res.summary().as_csv().splitlines()[0]
         'Multi-Index Regression Results'
         """
-        return report.summarize(self._fit, alpha)
+        summary = report.summarize(self._fit, alpha)
+        with suppress(NotAvailable):
+            if self.mean_dimension:
+                self._effects.add_to(summary, 2, alpha, MOST_PREDICTORS)
+        return summary
+
+    get_margeff = get_margeff
+    effect = effect
+    plot_effects = plot_effects
+    t_test = t_test
+    wald_test = wald_test
+
+    @cached_property
+    def _effects(self) -> Effects:
+        return Effects(partial(subject_of, self._fit), self.nobs)
+
+    def _estimates(self) -> tuple[list[str], Array, Covariance]:
+        names = [":".join(own[self.dimension == 1 :]) for own in self._by_direction]
+        params = self.params.to_numpy()
+        order = np.arange(params.size).reshape(params.shape).T.ravel()
+        return names, params.T.ravel(), self._fit.covariance().take(order)
+
+    def remove_data(self) -> None:
+        """Let go of the training rows, so that saved results are small and hold none of them.
+
+        `summary`, predictions on new data, and the effects that have been computed still work.
+
+        Examples
+        --------
+        >>> import invreg
+        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+        >>> res = invreg.MultiIndexRegression.from_formula("M ~ L + W + S", shells).fit()
+        >>> res.remove_data()
+        >>> len(res.predict(shells)), len(res.get_margeff().margeff)
+        (200, 3)
+        """
+        fit = self._without_data()
+        assert isinstance(fit, ForwardReduction)
+        kept = self._effects.without_rows(withheld(fit))
+        vars(self).clear()
+        vars(self).update(_fit=fit)
+        self._effects.kept = kept
+
+    def _to_state(self) -> dict[str, Any]:
+        kept = self.__copy__()
+        if not isinstance(self._fit.sample, LocalSample):  # Rows on Dask are not saved.
+            kept.remove_data()
+        return {"_fit": kept._fit, "effects": kept._effects.kept}
+
+    @classmethod
+    def _from_state(cls, _fit: ForwardReduction, effects: Kept | None = None) -> Self:
+        results = cls(_fit)
+        results._effects.kept = effects or {}
+        return results

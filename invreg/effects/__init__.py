@@ -1,0 +1,1 @@
+"""What each variable does to the response, on its own scale, for any model that predicts."""

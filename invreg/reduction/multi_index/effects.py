@@ -1,0 +1,61 @@
+"""The forward model as its effects need it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from invreg.core.errors import NotAvailable
+from invreg.effects.indexed import Indices
+from invreg.effects.subject import Subject
+from invreg.formula.design import Term
+from invreg.reduction.analysis.term_tests import test_each_term
+from invreg.reduction.multi_index.reduction import ForwardReduction
+
+
+def _variables(terms: Iterable[Term]) -> frozenset[str]:
+    return frozenset(name for term in terms for e in term.expressions for name in e.variables)
+
+
+def subject_of(fit: ForwardReduction) -> Subject:
+    fit.sample.require_rows("An effect that was not computed before remove_data()")
+    sample, target, model = fit.sample, fit.target, fit.fitted().model
+    if model.mean is None:
+        raise NotAvailable("Results saved by 0.2.0 have no effects. Fit again.")
+    reading, terms = fit.reading(intervals=True), sample.sides["predictors"].terms
+    by_column, features = [term for term in terms for _ in term.columns], model.features
+    tests: dict[str, float] = {}
+    for term, pvalue in zip(terms, test_each_term(fit, "forward", None)["pvalue"], strict=True):
+        tests |= {name: np.fmin(pvalue, tests.get(name, np.nan)) for name in _variables([term])}
+    # Each group has its own baseline hazard, and so no hazard ratio.
+    sides = ["predictors", *["groups"] * ("groups" in sample.sides and not target.is_survival)]
+    labels, name = target.labels if target.width > 1 else [target.labels], target.names[0]
+    meaning, units = "the response" if target.width > 1 else name, (0, 1)
+    if target.levels and not target.categorical and target.levels != units:
+        units = target.levels
+    elif target.levels:
+        meaning = f"P({name} = {target.levels[1]})" if target.width == 1 else f"P({name})"
+    return Subject(
+        sample,
+        target.outcome,
+        sides,
+        reading.observations,
+        [by_column[at].expressions for at in features.kept[features.owners]],
+        Indices(model.mean, model.vectors),
+        model.family,
+        reading.rule.estimate.covariance,
+        labels,
+        meaning,
+        units,
+        tests={k: p for k, p in tests.items() if k not in sample.design.variables(sides[1:])},
+        infinite=_variables(terms[at] for at in model.separating),
+        aliased=_variables(by_column[at] for at in np.delete(range(len(by_column)), features.kept)),
+    )
+
+
+def withheld(fit: ForwardReduction) -> frozenset[str] | None:
+    """For a fit without its rows, the variables that single out a row; or all, for a lone class."""
+    if fit.fitted().lone is None:
+        return None
+    terms, hidden = fit.sample.sides["predictors"].terms, np.isnan(fit.subspace.scale)
+    own = [term for term in terms if hidden[term.columns].any()]
+    return _variables(own if own and fit.target.width < 3 else terms)
