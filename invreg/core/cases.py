@@ -15,7 +15,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 STRETCH = 2**21
-"""The most distinct values that are brought together at a time, where the rows are not."""
+"""The most values that are sorted at a time, where the rows are not all in one place."""
 
 
 class Cases:

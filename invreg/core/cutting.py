@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.cases import Cases, group_members
 from invreg.core.saving import saved
-from invreg.core.tally import Ordered, few_steps, sort
+from invreg.core.tally import Ordered, few_steps
 
 SLICINGS = ("quantile", "arc")
 
@@ -22,15 +21,12 @@ def default_slice_count(nobs: int) -> int:
     return min(10, max(2, nobs // 10))
 
 
-def find_breaks(
-    values: Any, count: int, slicing: str = "quantile", *, is_sorted: bool = False
-) -> Array:
+def find_breaks(ordered: Ordered, count: int, slicing: str = "quantile") -> Array:
     """Return interior cut points for about `count` groups of near-equal size.
 
     With no more distinct values than that, each value is a group. A break lies midway between
-    the two values that it separates. Values that are sorted may be any `Ordered`.
+    the two values that it separates.
     """
-    ordered = values if is_sorted else sort(values)
     if (edges := few_steps(ordered, count)) is None:
         edges = _arc_edges(ordered, count) if slicing == "arc" else _rank_edges(ordered, count)
     return midway(ordered[edges - 1], ordered[edges])
@@ -163,4 +159,4 @@ def _cut_cells(
     nobs = sum(map(len, cells))
     counts = [max(1, round(count * len(cell) / nobs)) if shared else count for cell in cells]
     pairs = zip(cells, counts, strict=True)
-    return tuple(find_breaks(cell, own, slicing, is_sorted=True) for cell, own in pairs)
+    return tuple(find_breaks(cell, own, slicing) for cell, own in pairs)

@@ -29,6 +29,13 @@ def group_sums(
     return np.asarray(csc_array(layout, shape=(n_groups, nrows)) @ values)
 
 
+def indicators(codes: Array | int | None, nrows: int, n_groups: int) -> Array:
+    """Return rows × groups, with a 1 in each row's group. With no codes, that is the first."""
+    columns = np.zeros((nrows, n_groups))
+    columns[np.arange(nrows), 0 if codes is None else codes] = 1
+    return columns
+
+
 def group_products(values: Array, codes: Array, n_groups: int) -> Array:
     """Return each group's cross-product matrix, as groups × columns × columns."""
     products = np.zeros((n_groups, values.shape[1], values.shape[1]))
@@ -86,8 +93,7 @@ class Moments:
     @property
     def means(self) -> Array:
         """Group means about the origin; zero for an empty group."""
-        means: Array = self.sums / np.where(self.counts > 0, self.weights, 1.0)[:, None]
-        return means
+        return np.asarray(self.sums / np.where(self.counts > 0, self.weights, 1.0)[:, None])
 
     @property
     def total_products(self) -> Array:
@@ -96,8 +102,7 @@ class Moments:
     @property
     def scatter(self) -> Array:
         """Cross-products about the group means, pooled over the groups."""
-        scatter: Array = self.total_products - self.sums.T @ self.means
-        return scatter
+        return np.asarray(self.total_products - self.sums.T @ self.means)
 
 
 @saved("compressed")
@@ -128,8 +133,7 @@ class Compressed:
     @property
     def mean(self) -> Array:
         """The overall mean, relative to `origin`."""
-        mean: Array = self.weights @ self.means / self.weights.sum()
-        return mean
+        return np.asarray(self.weights @ self.means / self.weights.sum())
 
     def stratum_means(self, strata: Array | None) -> Array:
         """For each group, the mean of the stratum that it lies in; `strata` maps the two."""
@@ -137,14 +141,12 @@ class Compressed:
             return self.mean[None].repeat(len(self.weights), axis=0)
         totals = np.bincount(strata, self.weights)
         sums = group_sums(self.means, strata, len(totals), self.weights)
-        means: Array = sums[strata] / totals[strata, None]
-        return means
+        return np.asarray(sums[strata] / totals[strata, None])
 
     def between(self, strata: Array | None = None) -> Array:
         """A row a group, whose cross-products are the scatter between groups within strata."""
         centre = self.mean if strata is None else self.stratum_means(strata)
-        between: Array = np.sqrt(self.weights)[:, None] * (self.means - centre)
-        return between
+        return np.asarray(np.sqrt(self.weights)[:, None] * (self.means - centre))
 
     def total_root(self, strata: Array | None = None) -> Array:
         """`root` above `between`: rows with the scatter about the overall (or strata) means."""
@@ -213,8 +215,7 @@ def rounding_noise(resolution: Array, nobs: int, origin: Array, squares: Array) 
     ):
         raise ValueError("Some values are too large or too small to be squared. Rescale them.")
     spread = np.sqrt(squares)
-    noise: Array = resolution * np.hypot(np.sqrt(nobs) * origin, spread) + 1e-13 * spread
-    return noise
+    return np.asarray(resolution * np.hypot(np.sqrt(nobs) * origin, spread) + 1e-13 * spread)
 
 
 def _block_moments(

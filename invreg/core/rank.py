@@ -27,12 +27,10 @@ class Span:
 
     def solve(self, targets: Array) -> Array:
         """Return least-squares coefficients, with zeros for the redundant columns."""
-        coefficients: Array = self.whitener @ (self.basis.T @ targets)
-        return coefficients
+        return np.asarray(self.whitener @ (self.basis.T @ targets))
 
     def residuals(self, targets: Array) -> Array:
-        residuals: Array = targets - self.basis @ (self.basis.T @ targets)
-        return residuals
+        return np.asarray(targets - self.basis @ (self.basis.T @ targets))
 
 
 def span(matrix: Array, noise: Array) -> Span:

@@ -10,6 +10,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from invreg.core.arrays import Array
+from invreg.core.cases import STRETCH
 from invreg.core.tally import Ordered, Tally
 
 T = TypeVar("T")
@@ -23,7 +24,6 @@ REFINED_SIZE = 2**18
 """Values kept by a later pass (6 MB). One such pass finds ten slices of 50 million rows."""
 FEWEST = 64
 """Values kept of each column, or window, however many of those there are."""
-_RUN = 2**20
 _USUAL_PASSES = 6
 
 
@@ -51,8 +51,8 @@ class Request:
             own = [Tally.of(v[rows], None if c is None else c[rows]) for v, c in cells]
             return self._thinned(own, FIRST_SIZE)
 
-        starts = range(0, max(len(values) for values, _ in cells) or 1, _RUN)
-        return reduce(self.merge, (run(slice(start, start + _RUN)) for start in starts))
+        starts = range(0, max(len(values) for values, _ in cells) or 1, STRETCH)
+        return reduce(self.merge, (run(slice(start, start + STRETCH)) for start in starts))
 
     def merge(self, first: list[Tally], second: list[Tally]) -> list[Tally]:
         return self._thinned([a + b for a, b in zip(first, second, strict=True)], MERGED_SIZE)

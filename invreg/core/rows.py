@@ -167,8 +167,7 @@ class LocalRows(Rows):
     def centre(self) -> Array:
         step = -(-self.nrows // 256)
         some = self.columns.empty(-(-self.nrows // step))
-        centre: Array = self.columns.write(some, slice(None, None, step)).sum(axis=0) / len(some)
-        return centre
+        return np.asarray(self.columns.write(some, slice(None, None, step)).sum(axis=0) / len(some))
 
     def blocks(self, origin: Array | None = None, size: int | None = None) -> Iterator[Block]:
         """Yield the blocks in order, less `origin`. Each overwrites the one before."""

@@ -42,8 +42,7 @@ class Cuts:
         if len(self.breaks) == 1:
             return assign(z, self.breaks[0])
         every, table = self._table
-        codes: Array = table[groups, assign(z, every)]
-        return codes
+        return np.asarray(table[groups, assign(z, every)])
 
 
 @saved("subsets")
@@ -114,8 +113,7 @@ class Subsets:
     def sloped(self) -> Array:
         """Whether z varies in each subset by more than its rounding error."""
         size = np.maximum(abs(self.lows), abs(self.highs))
-        sloped: Array = self.highs - self.lows > 2 * np.spacing(size)
-        return sloped
+        return np.asarray(self.highs - self.lows > 2 * np.spacing(size))
 
     @property
     def n_params(self) -> int:
@@ -189,7 +187,7 @@ class CutRule:
             reach = breaks + 3 * np.spacing(max(abs(low), abs(high)))
             nearest = ordered[ordered.searchsorted(reach, "right") - 1]
             return Subsets.at(ordered, np.maximum(breaks, nearest))
-        breaks = find_breaks(ordered, count, is_sorted=True)
+        breaks = find_breaks(ordered, count)
         if len(breaks) + 1 < count:
             breaks = max(breaks, _breaks_around_ties(ordered, count), key=len)
         return Subsets.at(ordered, breaks)
@@ -225,7 +223,7 @@ def _breaks_around_ties(ordered: Ordered, count: int) -> Array:
         if share or (start > 0 and stop < nobs):
             edges += [start, stop] if share else [start]
         if share > 1:
-            inner.append(find_breaks(ordered[start:stop], share, is_sorted=True))
+            inner.append(find_breaks(ordered[start:stop], share))
     cuts = np.array([edge for edge in edges if 0 < edge < nobs], dtype=int)
     return np.unique(np.concatenate([midway(ordered[cuts - 1], ordered[cuts]), *inner]))
 

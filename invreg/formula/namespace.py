@@ -45,8 +45,7 @@ class Standardize(Transform):
             self.scale = np.ones(())
 
     def transform(self, x: Any, *args: Any, **options: Any) -> Array:
-        standardized: Array = (as_numbers(x) - self.mean) / self.scale
-        return standardized
+        return np.asarray((as_numbers(x) - self.mean) / self.scale)
 
 
 class Center(Standardize):

@@ -85,8 +85,7 @@ class BasisSpline(Transform):
         knots = self.knots[: self.knots.searchsorted(high) + self.degree + 1]
         basis = BSpline.design_matrix(values, knots, self.degree, extrapolate=True)
         basis.resize(len(values), len(self.knots) - self.degree - 1)
-        columns: Array = basis.toarray()[:, 0 if self.include_intercept else 1 :]
-        return columns
+        return np.asarray(basis.toarray()[:, 0 if self.include_intercept else 1 :])
 
 
 class Constrained(Transform):

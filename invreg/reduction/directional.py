@@ -64,8 +64,7 @@ class DirectionalRegression(SecondMomentModel):
         """Return the average over pairs of slices of (2I - E (z - z̃)(z - z̃)')², multiplied out."""
         between, gaps = _parts(moments)
         total = np.trace(between, axis1=-2, axis2=-1)[..., None, None]
-        kernel: Array = 2 * (moments.average(gaps @ gaps) + between @ between + total * between)
-        return kernel
+        return np.asarray(2 * (moments.average(gaps @ gaps) + between @ between + total * between))
 
     def fit(self) -> "DirectionalRegressionResults":
         """Estimate the directions.
@@ -118,8 +117,7 @@ class DirectionalReduction(SecondMomentReduction):
         between = between - moments.average(chance * (gaps + moments.baselines))
         total = np.maximum(between.diagonal(axis1=-2, axis2=-1) @ members.T, 0)
         squares = member_sums(moments.average(gaps**2) + between**2, members)
-        statistics: Array = self.nobs / 2 * (squares + total**2)
-        return statistics
+        return np.asarray(self.nobs / 2 * (squares + total**2))
 
     @cached_property
     def _means(self) -> CanonicalReduction | None:

@@ -1,6 +1,6 @@
 """Principal Hessian directions (Li)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self, Unpack
@@ -19,13 +19,7 @@ from invreg.reduction.common.keywords import Sampling
 from invreg.reduction.common.subspace import Subspace
 from invreg.reduction.inverse.kernel import KernelReduction
 from invreg.reduction.inverse.results import ReductionResults
-from invreg.reduction.second_moment.hessian_tests import (
-    Hessian,
-    cluster_tests,
-    coordinate_tests,
-    dimension_tests,
-    trailing_rows,
-)
+from invreg.reduction.second_moment.hessian_tests import Hessian, HessianTests
 from invreg.reduction.second_moment.reweighting import HessianReweighting
 from invreg.sample.reading import caller_names
 from invreg.stats.clusters import ClusterTest
@@ -216,30 +210,27 @@ class HessianReduction(KernelReduction):
         squares = trailing_sums(self.subspace.eigenvalues**2 / self.hessian.variance)
         return (self.nobs - 1) / 2 * squares, k * (k + 1) // 2
 
+    def _tests_for(self, purpose: str) -> HessianTests:
+        return HessianTests(self.model._rows_for(purpose), self.subspace, self.hessian)
+
     @cached_property
-    def _robust_tests(self) -> Array:
-        return dimension_tests(self.model._rows_for("The robust test"), self.subspace, self.hessian)
+    def _robust(self) -> HessianTests:
+        return self._tests_for("The robust test")
 
     def robust_test(self, d: int) -> Row:
-        return tuple(self._robust_tests[d])
-
-    @cached_property
-    def _cluster_tests(self) -> Callable[[int], ClusterTest]:
-        return cluster_tests(self.model._rows_for("The robust test"), self.subspace, self.hessian)
+        return tuple(self._robust.of_dimension[d])
 
     def cluster_test(self, d: int) -> ClusterTest:
-        return self._cluster_tests(d)
+        return self._robust.of_clusters(d)
 
     def trailing_rows(self, rows: Rows, d: int) -> PairedRows:
-        return trailing_rows(rows, self.subspace, self.hessian, d)
+        return self._robust.trailing_rows(d)
 
     def reweighting(self, purpose: str) -> HessianReweighting:
-        rows = self.model._rows_for(purpose)
-        return HessianReweighting(rows, self.subspace, self.hessian)
+        return HessianReweighting(self._tests_for(purpose))
 
     def test_predictors(self, method: str, column_sets: Sequence[Array]) -> list[Row]:
-        rows = self.model._rows_for("A test of predictors")
-        return coordinate_tests(rows, self.subspace, self.hessian, column_sets)
+        return self._tests_for("A test of predictors").of_predictors(column_sets)
 
 
 def _kernel_sums(block: Block, mean: Array, contrast: Array, whitener: Array | None) -> Array:
@@ -251,5 +242,4 @@ def _kernel_sums(block: Block, mean: Array, contrast: Array, whitener: Array | N
         scores *= block.weights
     if whitener is not None:
         centred = centred @ whitener
-    sums: Array = (centred.T * scores) @ centred
-    return sums
+    return np.asarray((centred.T * scores) @ centred)

@@ -115,5 +115,4 @@ class SaveReduction(SecondMomentReduction):
 
 
 def _gaps(moments: SliceMoments) -> Array:
-    gaps: Array = moments.baselines - moments.covariances
-    return gaps
+    return np.asarray(moments.baselines - moments.covariances)

@@ -14,14 +14,14 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.checksum import scramble
-from invreg.core.limits import check_cells
+from invreg.core.limits import SUM_CELLS, check_cells
 from invreg.core.rows import Block, LocalRows, Rows, block_size
 
 Factors = Callable[[Block], tuple[Array, Array]]
 
 MOST_BUNDLES = 2000
 """With so many, a bootstrap's variances are within 3% of those from the units themselves."""
-_FEWEST_BUNDLES, _TABLE_FLOATS = 200, 2**22
+_FEWEST_BUNDLES = 200
 # A row of more cases than this is not taken apart. The mean of their draws is close to normal.
 _MOST_DEALT = 32
 # With this many units a bundle, chance leaves the bundles' sizes within about a quarter.
@@ -34,8 +34,8 @@ def count_units(rows: Rows) -> int:
 
 
 def count_bundles(units: int, cells: int, purpose: str, most: int = MOST_BUNDLES) -> int:
-    """How many bundles to form, if each has a matrix of so many `cells`."""
-    count = min(units, most, max(_TABLE_FLOATS // cells, _FEWEST_BUNDLES))
+    """How many bundles to form, if each has a matrix of so many `cells`. A merge holds two sets."""
+    count = min(units, most, max(SUM_CELLS // (2 * cells), _FEWEST_BUNDLES))
     check_cells(8 * count * cells, purpose, "Use fewer predictors, slices or groups.")
     return count
 

@@ -27,8 +27,7 @@ FEW_CODES = 32
 
 def squares(values: Array) -> Array:
     """Each row's squared length."""
-    lengths: Array = np.einsum("...i,...i->...", values, values)
-    return lengths
+    return np.asarray(np.einsum("...i,...i->...", values, values))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ tied = st.lists(st.integers(0, 40), min_size=12, max_size=150).map(np.array)
 
 
 def cut(values, count, slicing="quantile"):
-    return assign(values, find_breaks(values, count, slicing))
+    return assign(values, find_breaks(np.sort(values).astype(float), count, slicing))
 
 
 @settings(max_examples=200)

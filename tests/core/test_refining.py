@@ -27,7 +27,7 @@ def spread_over(parts, passes):
 def decisions(ordered, count):
     subsets = CutRule(count).cut(ordered)
     return [
-        find_breaks(ordered, count, "arc", is_sorted=True),
+        find_breaks(ordered, count, "arc"),
         quantiles(ordered, np.linspace(0, 1, count)),
         wide_steps(ordered, 2.0),
         *(subsets.breaks, subsets.counts, subsets.lows, subsets.highs, subsets.anchors),
@@ -42,7 +42,7 @@ def test_decisions_are_exact(seed, count, in_order, counted, digits):
     counts = rng.geometric(0.2, 3000) if counted else None
     runs = np.split(np.arange(3000), np.sort(rng.integers(3000, size=7)))
     parts = [(values[rows], counts[rows] if counted else None) for rows in runs]
-    sizes = {"FIRST_SIZE": 16, "MERGED_SIZE": 32, "REFINED_SIZE": 64, "FEWEST": 8, "_RUN": 500}
+    sizes = {"FIRST_SIZE": 16, "MERGED_SIZE": 32, "REFINED_SIZE": 64, "FEWEST": 8, "STRETCH": 500}
     with patch.multiple(refining, **sizes):
         column = spread_over(parts, [])
         found = column.exactly(lambda: decisions(column.cells[0], count))
@@ -54,8 +54,8 @@ def test_decisions_are_exact(seed, count, in_order, counted, digits):
 def test_one_further_pass_settles_a_million_rows():
     values, passes = np.random.default_rng(0).normal(size=1_000_000), []
     column = spread_over([(part, None) for part in np.split(values, 10)], passes)
-    found = column.exactly(lambda: find_breaks(column.cells[0], 200, "arc", is_sorted=True))
-    assert_array_equal(found, find_breaks(values, 200, "arc"))
+    found = column.exactly(lambda: find_breaks(column.cells[0], 200, "arc"))
+    assert_array_equal(found, find_breaks(np.sort(values), 200, "arc"))
     assert len(passes) == 2
     assert len(column.cells[0].values) < 150_000
 

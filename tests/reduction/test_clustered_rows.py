@@ -109,7 +109,7 @@ def test_two_ways_in_either_order_in_blocks_and_with_bundled_cells(name, monkeyp
     if name != "separate":
         frame = pytest.importorskip("dask.dataframe").from_pandas(data, npartitions=3)
         assert_allclose(pvalues(frame, ["firm", "year"]), expected, rtol=1e-5)
-    monkeypatch.setattr(bundles, "_TABLE_FLOATS", 0)
+    monkeypatch.setattr(bundles, "SUM_CELLS", 0)
     monkeypatch.setattr(bundles, "_FEWEST_BUNDLES", 300)
     assert_allclose(pvalues(data, ["firm", "year"]), expected, atol=0.05)
 
@@ -175,7 +175,7 @@ def test_clusters_may_cross_dask_partitions(name):
 def test_many_clusters_share_bundles(monkeypatch):
     data = schools(3, sizes=[3] * 1200)
     exact = fit("sir", data, cluster="school").dimension_test("robust")
-    monkeypatch.setattr(bundles, "_TABLE_FLOATS", 0)
+    monkeypatch.setattr(bundles, "SUM_CELLS", 0)
     assert_allclose(fit("sir", data, cluster="school").dimension_test("robust"), exact, rtol=0.3)
 
 

@@ -111,8 +111,7 @@ class Curves:
         """The inverse cross-product matrix of the intercepts and one shape's basis."""
         root = np.vstack([-self.basis_means @ whitener, whitener[self.kept]])
         variances = np.append(1 / self.stratum_weights, np.zeros(len(self.kept)))
-        covariance: Array = root @ root.T + np.diag(variances)
-        return covariance
+        return np.asarray(root @ root.T + np.diag(variances))
 
     def cluster_scores(self, sample: Sample) -> Array:
         """Return clusters × coefficients × predictors, whose cross-products are the covariance.

@@ -88,8 +88,7 @@ def direction_signs(vectors: Array, scale: Array) -> Array:
 
 def unit_length(vectors: Array) -> Array:
     lengths = np.sqrt((vectors * vectors).sum(axis=0))
-    scaled: Array = vectors / np.where(lengths > 0, lengths, 1) + 0.0
-    return scaled
+    return np.asarray(vectors / np.where(lengths > 0, lengths, 1) + 0.0)
 
 
 def direction_labels(d: int) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
-from invreg.core.moments import Compressed
+from invreg.core.moments import Compressed, indicators
 from invreg.core.rows import Block, Rows
 from invreg.reduction.common.canonical import Canonical
 from invreg.reduction.common.subspace import Subspace
@@ -98,8 +98,7 @@ class Variates:
 
     def intercepts(self, block: Block) -> Array:
         """The strata's indicators, each with the weighted sum of squares 1."""
-        columns = np.zeros((len(block.values), len(self.totals)))
-        columns[np.arange(len(columns)), self._strata(block)] = 1
+        columns = indicators(self._strata(block), len(block.values), len(self.totals))
         return np.asarray(columns / np.sqrt(self.totals))
 
     def _strata(self, block: Block) -> Array | int:

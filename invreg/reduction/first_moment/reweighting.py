@@ -3,17 +3,11 @@
 import numpy as np
 
 from invreg.core.arrays import Array
-from invreg.core.moments import group_sums
+from invreg.core.moments import group_sums, indicators
 from invreg.core.rows import Block, Rows
 from invreg.reduction.common.canonical import Canonical
 from invreg.reduction.common.variates import Variates
-from invreg.reduction.inverse.reweighting import (
-    RIDGE,
-    Reweighting,
-    indicators,
-    outer,
-    whitener,
-)
+from invreg.reduction.inverse.reweighting import RIDGE, Reweighting, outer, whitener
 from invreg.stats.leverage import one_minus_leverage
 
 
@@ -24,14 +18,11 @@ class FirstMomentReweighting(Reweighting):
         super().__init__(rows, maps)
         self.canonical, self.sliced = canonical, maps.coded
         self.strata = np.zeros(rows.n_cells, int) if maps.strata is None else maps.strata
-
-    @property
-    def eigenvalues(self) -> Array:
-        correlations = self.canonical.correlations
-        return np.pad(correlations**2, (0, self.p - len(correlations)))
+        correlations = canonical.correlations
+        self.eigenvalues = np.pad(correlations**2, (0, self.p - len(correlations)))
 
     def factors(self, block: Block) -> tuple[Array, Array]:
-        values, codes = block.values, indicators(block, len(self.strata))
+        values, codes = block.values, indicators(block.cells, len(block.values), len(self.strata))
         return np.hstack([values, codes]), np.hstack([values, np.ones((len(values), 1))])
 
     def kernels(self, sums: Array) -> tuple[Array, Array]:

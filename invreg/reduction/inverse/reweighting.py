@@ -33,6 +33,8 @@ _FEWEST_EXACT, _EXACT_WORK = 8, 2e8
 class Reweighting(ABC):
     """An estimator as a function of one matrix of sums, Σ w left right', over its rows."""
 
+    eigenvalues: Array
+    """All p eigenvalues of the kernel."""
     signed: ClassVar[bool] = False
     """Whether directions are ranked by their eigenvalues' absolute sizes."""
 
@@ -59,11 +61,6 @@ class Reweighting(ABC):
         With kernel K and covariance S, it is the derivative of K - λ S in the row's share of the
         weight, where λ is the eigenvalue of the direction that is turned.
         """
-
-    @property
-    @abstractmethod
-    def eigenvalues(self) -> Array:
-        """All p eigenvalues of the kernel."""
 
     @property
     def is_large(self) -> bool:
@@ -196,13 +193,6 @@ def whitener(covariances: Array) -> Array:
     except np.linalg.LinAlgError:  # Rounding has outweighed the ridge in a singular resample.
         values, vectors = np.linalg.eigh(ridged)
         return np.asarray(vectors / np.sqrt(np.maximum(np.abs(values), RIDGE))[..., None, :])
-
-
-def indicators(block: Block, count: int) -> Array:
-    """A column for each code."""
-    columns = np.zeros((len(block.values), count))
-    columns[np.arange(len(columns)), 0 if block.cells is None else block.cells] = 1
-    return columns
 
 
 def outer(first: Array, second: Array) -> Array:

@@ -7,7 +7,7 @@ products' regression on z if r is a residual, and otherwise zt' + tz', for the t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -53,48 +53,129 @@ class Hessian:
 
     revealing: ClassVar = ("origin", "mean", "contrast", "trend")
 
-    def variates(self, subspace: Subspace, nobs: int) -> Variates:
-        right, cross = (v[:, None] / np.sqrt(self.variance) for v in (self.contrast, self.trend))
-        means, totals = self.mean[None], np.array([nobs])
-        return Variates(self.origin, means, totals, subspace.vectors, right, False, cross)
-
     def leverage(self, z: Array, shares: Array) -> Array:
         """Each row's leverage in the fit that gave r."""
         return np.asarray(shares * (1 + self.residuals * squares(z)))
 
 
-def dimension_tests(rows: Rows, subspace: Subspace, hessian: Hessian) -> Array:
-    """Return a row of statistic, df and p-value for each d."""
-    n, curvatures = rows.nobs, subspace.eigenvalues / np.sqrt(hessian.variance)
-    pairs, variates = Pairs.choose(trailing(len(curvatures)), n), hessian.variates(subspace, n)
-    take = partial(_dimension_sums, variates=variates, pairs=pairs, regress=hessian.residuals)
-    means, sample, third_moments = rows.reduce(take, origin=hessian.origin)
-    form = QuadraticForm(coverage=pairs.coverage)
-    inverses = (1 - pairs.members) * curvatures / np.maximum(curvatures**2, 1e-24)
+@dataclass(frozen=True, eq=False)
+class HessianTests:
+    """The tests of one fit. The passes that serve every d are made once."""
 
-    def score_sums(z: Array, v: Array, weights: Array, scale: Array, copies: Array) -> Any:
-        r, scale = v[:, 0], scale * weights
-        scores = pairs.of(z.T)
-        plain = pairs.coverage @ (scores**2 @ ((r * scale) ** 2 * copies))
-        if hessian.residuals:
-            scores, scale = scores - third_moments / n @ z.T, scale * r
+    rows: Rows
+    subspace: Subspace
+    hessian: Hessian
+
+    @cached_property
+    def variates(self) -> Variates:
+        hessian, root = self.hessian, np.sqrt(self.hessian.variance)
+        right, cross = hessian.contrast[:, None] / root, hessian.trend[:, None] / root
+        means, totals = hessian.mean[None], np.array([self.rows.nobs])
+        return Variates(hessian.origin, means, totals, self.subspace.vectors, right, False, cross)
+
+    @property
+    def curvatures(self) -> Array:
+        """The eigenvalues for a standardised r."""
+        return np.asarray(self.subspace.eigenvalues / np.sqrt(self.hessian.variance))
+
+    @property
+    def _statistics(self) -> Array:
+        return self.rows.nobs / 2 * trailing_sums(self.curvatures**2)
+
+    @cached_property
+    def _pairs(self) -> Pairs:
+        return Pairs.choose(trailing(len(self.curvatures)), self.rows.nobs)
+
+    def _reduce(self, function: Callable[..., Any], **others: Any) -> Any:
+        take = partial(function, variates=self.variates, **others)
+        return self.rows.reduce(take, origin=self.hessian.origin)
+
+    @cached_property
+    def of_dimension(self) -> Array:
+        """A row of statistic, df and p-value for each d."""
+        n, hessian, curvatures, pairs = self.rows.nobs, self.hessian, self.curvatures, self._pairs
+        means, sample, third = self._reduce(_dimension_sums, pairs=pairs, regress=hessian.residuals)
+        form = QuadraticForm(coverage=pairs.coverage)
+        inverses = (1 - pairs.members) * curvatures / np.maximum(curvatures**2, 1e-24)
+
+        def score_sums(z: Array, v: Array, weights: Array, scale: Array, copies: Array) -> Any:
+            r, scale = v[:, 0], scale * weights
+            scores = pairs.of(z.T)
+            plain = pairs.coverage @ (scores**2 @ ((r * scale) ** 2 * copies))
+            if hessian.residuals:
+                scores, scale = scores - third / n @ z.T, scale * r
+            else:
+                scores = scores * r - pairs.symmetric(z.T, self.variates.cross)
+            scale /= np.sqrt(one_minus_leverage(hessian.leverage(z, weights / n)))
+            # Leading leverage, Σ w r zⱼ² / (n λⱼ) over j ≤ d: the leading directions turn towards
+            # the rows that give them their curvature, which shortens those rows' trailing variates.
+            leading = np.clip(inverses @ (z.T**2 * weights * r) / n, 0, 0.5)
+            corrected = pairs.coverage @ scores**2 / (1 - leading) @ (scale**2 * copies)
+            return plain, corrected, form.sums(scores.T, Scores(scale[:, None]), copies)
+
+        own, pooled = null_means(means)
+        plain, corrected, sums = estimate_total(sample, score_sums, CACHE_ROWS)
+        # A ratio estimate, which is exact if the sample has every row and every product.
+        mean = own * corrected / np.maximum(plain, 1e-100)
+        moments = form.moments(sums, (mean if hessian.residuals else np.maximum(mean, pooled)) / n)
+        return np.column_stack(scaled_chi2(self._statistics, *moments))
+
+    @cached_property
+    def _kernel_by_cluster(self) -> list[Array]:
+        pairs, slopes = self._pairs, None
+        if self.hessian.residuals:
+            slopes = self._reduce(_dimension_sums, pairs=pairs, regress=True)[2] / self.rows.nobs
+        score = partial(_kernel_scores, pairs=pairs, slopes=slopes, trend=self.variates.cross)
+        return self._by_cluster(score, len(pairs.first), 0.5)
+
+    def of_clusters(self, d: int) -> ClusterTest:
+        """Test d by the scores of whole clusters."""
+        ways = [self._pairs.select(scores, d) for scores in self._kernel_by_cluster]
+        return ClusterTest(self._statistics[d], ways)
+
+    def _by_cluster(self, score: Callable[..., Array], width: int, power: float) -> list[Array]:
+        """Sum entries × rows of scores by cluster, over (1 - its mean's leverage) ^ `power`."""
+        n, p, ways = self.rows.nobs, len(self.curvatures), []
+        factors = partial(_cluster_factors, variates=self.variates, score=score)
+        for table in cluster_products(self.rows, factors, (1, 1 + p + width), self.hessian.origin):
+            means, scores = np.hsplit(table[:, 0], [1 + p])
+            kept = one_minus_leverage(squares(means) / means[:, 0] / n)
+            ways.append(scores / kept[:, None] ** power / np.sqrt(n))
+        return ways
+
+    def trailing_rows(self, d: int) -> PairedRows:
+        """Return the products of the variates after the first d, and r, for permuting."""
+        data = self.variates.gather(self.rows)
+        z, products = data.u, every_product(data.u[:, d:])
+        if self.hessian.residuals:
+            weighted = z if data.weights is None else z * data.weights[:, None]
+            products -= z @ (weighted.T @ products / self.rows.nobs)
+        return replace(data, u=products)
+
+    def of_predictors(self, column_sets: Sequence[Array]) -> list[Row]:
+        """Test that the kernel sends each set's residuals u on the other predictors to zero."""
+        n, curvatures, trend = self.rows.nobs, self.curvatures, self.variates.cross
+        parts, members = own_parts(self.subspace, column_sets)
+        sizes, p = members.sum(axis=1).astype(int), len(curvatures)
+        cells = (int(sizes.max()) * p) ** 2
+        what = f"Testing these terms among {p:,} predictors"
+        check_cells(8 * cells, what, "Test fewer columns at a time.")
+        skews = self._reduce(_skews, parts=parts) if self.hessian.residuals else 0 * parts.T
+        sets = [(parts.T[own], skews[own] / n) for own in members > 0]
+        scorers = [partial(_coordinate_scores, *each, curvatures, trend) for each in sets]
+        statistics, df = n * members @ (curvatures**2 @ parts**2), sizes * (2 * p - sizes + 1) // 2
+        if self.rows.n_clusters:
+            scores = map(partial(self._by_cluster, power=1), scorers, p * sizes)
+            pvalues = np.array([test.row()[2] for test in map(ClusterTest, statistics, scores)])
         else:
-            scores = scores * r - pairs.symmetric(z.T, variates.cross)
-        scale /= np.sqrt(one_minus_leverage(hessian.leverage(z, weights / n)))
-        # Leading leverage, Σ w r zⱼ² / (n λⱼ) over j ≤ d: the leading directions turn towards the
-        # rows that give them their curvature, which shortens those rows' trailing variates.
-        leading = np.clip(inverses @ (z.T**2 * weights * r) / n, 0, 0.5)
-        corrected = pairs.coverage @ scores**2 / (1 - leading) @ (scale**2 * copies)
-        return plain, corrected, form.sums(scores.T, Scores(scale[:, None]), copies)
-
-    (own, pooled), (plain, corrected, sums) = (
-        null_means(means),
-        estimate_total(sample, score_sums, CACHE_ROWS),
-    )
-    # A ratio estimate, which is exact if the sample has every row and every product.
-    mean = own * corrected / np.maximum(plain, 1e-100)
-    moments = form.moments(sums, (mean if hessian.residuals else np.maximum(mean, pooled)) / n)
-    return np.column_stack(scaled_chi2(n / 2 * trailing_sums(curvatures**2), *moments))
+            moments: list[Array] = []
+            step = max(SUM_CELLS // cells, 1)
+            for start in range(0, len(sets), step):
+                sums = self._reduce(_coordinate_sums, scorers=scorers[start : start + step])
+                moments += map(QuadraticForm().moments, sums)
+            t1, t2 = np.transpose(moments)
+            pvalues = scaled_chi2(statistics, t1 / n, t2 / n**2)[2]
+        return list(zip(statistics.tolist(), df.tolist(), pvalues.tolist(), strict=True))
 
 
 def _dimension_sums(block: Block, variates: Variates, pairs: Pairs, regress: bool) -> Any:
@@ -106,35 +187,10 @@ def _dimension_sums(block: Block, variates: Variates, pairs: Pairs, regress: boo
     return *pairs.sums(z.T, r, block), third_moments
 
 
-def cluster_tests(rows: Rows, subspace: Subspace, hessian: Hessian) -> Callable[[int], ClusterTest]:
-    """Return the test of any d by the scores of whole clusters."""
-    n, curvatures = rows.nobs, subspace.eigenvalues / np.sqrt(hessian.variance)
-    pairs, variates = Pairs.choose(trailing(len(curvatures)), n), hessian.variates(subspace, n)
-    take = partial(_dimension_sums, variates=variates, pairs=pairs, regress=True)
-    slopes = rows.reduce(take, origin=hessian.origin)[2] / n if hessian.residuals else None
-    score = partial(_kernel_scores, pairs=pairs, slopes=slopes, trend=variates.cross)
-    ways = _by_cluster(rows, variates, score, len(pairs.first), 0.5)
-    statistics = n / 2 * trailing_sums(curvatures**2)
-    return lambda d: ClusterTest(statistics[d], [pairs.select(scores, d) for scores in ways])
-
-
 def _kernel_scores(z: Array, r: Array, pairs: Pairs, slopes: Array | None, trend: Array) -> Array:
     if slopes is None:
         return np.asarray(pairs.of(z.T) * r - pairs.symmetric(z.T, trend))
     return np.asarray((pairs.of(z.T) - slopes @ z.T) * r)
-
-
-def _by_cluster(
-    rows: Rows, variates: Variates, score: Callable[..., Array], width: int, power: float
-) -> list[Array]:
-    """Sum scores, given as entries × rows, by cluster, over (1 - its mean's leverage) ^ `power`."""
-    p, factors = len(variates.cross), partial(_cluster_factors, variates=variates, score=score)
-    ways = []
-    for table in cluster_products(rows, factors, (1, 1 + p + width), variates.origin):
-        means, scores = np.hsplit(table[:, 0], [1 + p])
-        kept = one_minus_leverage(squares(means) / means[:, 0] / rows.nobs)
-        ways.append(scores / kept[:, None] ** power / np.sqrt(rows.nobs))
-    return ways
 
 
 def _cluster_factors(
@@ -143,53 +199,6 @@ def _cluster_factors(
     z, v = variates.read(block)
     columns = np.column_stack([np.ones(len(z)), z, score(z, v.values[:, 0]).T])
     return block.case_weights[:, None], columns
-
-
-def trailing_rows(rows: Rows, subspace: Subspace, hessian: Hessian, d: int) -> PairedRows:
-    """Return the products of the variates after the first d, and r, for permuting."""
-    data = hessian.variates(subspace, rows.nobs).gather(rows)
-    z, products = data.u, every_product(data.u[:, d:])
-    if hessian.residuals:
-        weighted = z if data.weights is None else z * data.weights[:, None]
-        products -= z @ (weighted.T @ products / rows.nobs)
-    return replace(data, u=products)
-
-
-def coordinate_tests(
-    rows: Rows, subspace: Subspace, hessian: Hessian, column_sets: Sequence[Array]
-) -> list[Row]:
-    """Test that the kernel sends each set's residuals u on the other predictors to zero."""
-    n, curvatures = rows.nobs, subspace.eigenvalues / np.sqrt(hessian.variance)
-    (parts, members), variates = own_parts(subspace, column_sets), hessian.variates(subspace, n)
-    sizes, p = members.sum(axis=1).astype(int), len(curvatures)
-    check_cells(
-        8 * int(sizes.max()) ** 2 * p**2,
-        f"Testing these terms among {p:,} predictors",
-        "Test fewer columns at a time.",
-    )
-    skews = np.zeros(parts.T.shape)
-    if hessian.residuals:
-        skews = rows.reduce(partial(_skews, variates=variates, parts=parts), origin=hessian.origin)
-    sets = [(parts.T[rows], skews[rows] / n) for rows in members > 0]
-    scorers = [partial(_coordinate_scores, *each, curvatures, variates.cross) for each in sets]
-    statistics, df = n * members @ (curvatures**2 @ parts**2), sizes * (2 * p - sizes + 1) // 2
-    if rows.n_clusters:
-        scores = (
-            _by_cluster(rows, variates, score, p * size, 1)
-            for score, size in zip(scorers, sizes, strict=True)
-        )
-        pvalues = np.array([test.row()[2] for test in map(ClusterTest, statistics, scores)])
-    else:
-        moments: list[Array] = []
-        step = max(SUM_CELLS // (int(sizes.max()) * p) ** 2, 1)
-        for start in range(0, len(sets), step):
-            take = partial(
-                _coordinate_sums, variates=variates, scorers=scorers[start : start + step]
-            )
-            moments += map(QuadraticForm().moments, rows.reduce(take, origin=hessian.origin))
-        t1, t2 = np.transpose(moments)
-        pvalues = scaled_chi2(statistics, t1 / n, t2 / n**2)[2]
-    return list(zip(statistics.tolist(), df.tolist(), pvalues.tolist(), strict=True))
 
 
 def _skews(block: Block, variates: Variates, parts: Array) -> Array:

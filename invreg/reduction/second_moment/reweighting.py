@@ -8,17 +8,11 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
+from invreg.core.moments import indicators
 from invreg.core.rows import Block, Rows
-from invreg.reduction.common.subspace import Subspace
 from invreg.reduction.common.variates import Variates
-from invreg.reduction.inverse.reweighting import (
-    RIDGE,
-    Reweighting,
-    indicators,
-    outer,
-    whitener,
-)
-from invreg.reduction.second_moment.hessian_tests import Hessian
+from invreg.reduction.inverse.reweighting import RIDGE, Reweighting, outer, whitener
+from invreg.reduction.second_moment.hessian_tests import HessianTests
 from invreg.reduction.second_moment.slice_moments import SliceMoments
 from invreg.stats.leverage import one_minus_leverage
 
@@ -31,14 +25,12 @@ class SlicedReweighting(Reweighting):
     ) -> None:
         super().__init__(rows, maps)
         self.moments, self.kernel = moments, kernel
-
-    @cached_property
-    def eigenvalues(self) -> Array:
-        return np.asarray(self.kernel(self.moments).diagonal())
+        self.eigenvalues = kernel(moments).diagonal()
 
     def factors(self, block: Block) -> tuple[Array, Array]:
         right = _with_ones(block.values)
-        return outer(indicators(block, self.rows.n_cells), right).reshape(len(right), -1), right
+        slices = indicators(block.cells, len(right), self.rows.n_cells)
+        return outer(slices, right).reshape(len(right), -1), right
 
     def kernels(self, sums: Array) -> tuple[Array, Array]:
         slices = sums.reshape(len(sums), -1, self.p + 1, self.p + 1)
@@ -123,16 +115,12 @@ class HessianReweighting(Reweighting):
 
     signed = True
 
-    def __init__(self, rows: Rows, subspace: Subspace, hessian: Hessian) -> None:
-        super().__init__(rows, hessian.variates(subspace, rows.nobs))
-        self.hessian, self._curvatures = hessian, subspace.eigenvalues / np.sqrt(hessian.variance)
+    def __init__(self, fit: HessianTests) -> None:
+        super().__init__(fit.rows, fit.variates)
+        self.hessian, self.eigenvalues = fit.hessian, fit.curvatures
         self._leading = np.empty((0, self.p + 1, self.p + 1))
         # The scores are residuals on the last so many of the variates and the constant.
-        self.fitted = slice(0 if hessian.residuals else self.p, None)
-
-    @property
-    def eigenvalues(self) -> Array:
-        return np.asarray(self._curvatures)
+        self.fitted = slice(0 if fit.hessian.residuals else self.p, None)
 
     def factors(self, block: Block) -> tuple[Array, Array]:
         right, scores = _with_ones(block.values[:, :-1]), block.values[:, -1:]
@@ -182,9 +170,8 @@ class HessianReweighting(Reweighting):
     def influence(self, block: Block, d: int) -> Array:
         z, scores = block.values[:, :-1], block.values[:, -1:]
         trend = np.broadcast_to(self.maps.cross.T, z.shape)
-        total = outer(z[:, d:], z[:, :d] * (scores - self.eigenvalues[:d])) - _both_ways(
-            z, trend, d
-        )
+        total = outer(z[:, d:], z[:, :d] * (scores - self.eigenvalues[:d]))
+        total -= _both_ways(z, trend, d)
         refit = scores * _with_ones(z)[:, self.fitted]
         if len(self._leading) != d:
             self._leading = self._third_moments(np.eye(d, self.p + 1))

@@ -54,8 +54,7 @@ class SliceMoments:
 
     def average(self, matrices: Array) -> Array:
         """Average a matrix for each slice."""
-        average: Array = np.einsum("...h,...hjk->...jk", self.shares, matrices)
-        return average
+        return np.asarray(np.einsum("...h,...hjk->...jk", self.shares, matrices))
 
     def ranked_axes(self) -> Array:
         """Return the *log axes*: the eigenvectors of Σ fₕ log(Cₕ + 0.1 I), from the lowest.

@@ -168,7 +168,6 @@ def optimism(rows: LocalRows, marginals: Marginals, variances: Array, vectors: A
         centred = block.values[:, kept] - centres[0 if block.cells is None else block.cells]
         products = (centred * marginals.residuals(block)[:, kept]) @ (1 / variances)
         products *= marginals.inflated_weights(block)
-        own: Array = marginals.variates.at(block) @ scores * products[:, None]
-        return own
+        return np.asarray(marginals.variates.at(block) @ scores * products[:, None])
 
     return rows.stack(own_part, fitted.origin)

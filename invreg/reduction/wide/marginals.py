@@ -38,8 +38,7 @@ class BasisVariates:
         values: Array = self.table if block.cells is None else self.table[block.cells]
         if self.is_sliced:
             return values
-        variates: Array = values + block.values[:, -len(self.whitener) :] @ self.whitener
-        return variates
+        return np.asarray(values + block.values[:, -len(self.whitener) :] @ self.whitener)
 
 
 @saved("marginals")
@@ -60,14 +59,12 @@ class Marginals:
     @property
     def squares(self) -> Array:
         """Each predictor's sum of squares within the strata."""
-        squares: Array = self.residual_squares + (self.cross * self.cross).sum(axis=0)
-        return squares
+        return np.asarray(self.residual_squares + (self.cross * self.cross).sum(axis=0))
 
     def beyond_rounding(self, squares: Array) -> Array:
         """Whether each of the predictors' sums of squares is more than rounding error."""
         noise = self.fitted.noise[: len(squares)] + TOLERANCE * np.sqrt(self.squares)
-        beyond: Array = np.sqrt(squares) > noise
-        return beyond
+        return np.asarray(np.sqrt(squares) > noise)
 
     @property
     def kept(self) -> Array:
@@ -170,5 +167,4 @@ def _residual_squares(block: Block, marginals: Marginals) -> Array:
 
 def _column_squares(values: Array, weights: Array | None) -> Array:
     weighted = values if weights is None else values * weights[:, None]
-    squares: Array = np.einsum("ij,ij->j", weighted, values)
-    return squares
+    return np.asarray(np.einsum("ij,ij->j", weighted, values))

@@ -318,8 +318,7 @@ def _explained(
         squares[at] = (reduced * reduced).sum()
     factor = products.sum() / squares.sum() if rescale and products.sum() > 0 else 1
     total = problem.folds[-1].weight * fits[0].scores.shape[1]
-    shares: Array = factor * (2 * products - factor * squares) * len(products) / total
-    return shares
+    return np.asarray(factor * (2 * products - factor * squares) * len(products) / total)
 
 
 def _optimism(problem: ScoringProblem, fits: Sequence[PenalizedFit], scores: Array) -> Array:
