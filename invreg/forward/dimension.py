@@ -24,6 +24,8 @@ from invreg.smooth.observations import Observations, Source
 from invreg.smooth.smooths import smooth_over
 
 ALPHA = 0.05
+CERTAIN = np.finfo(float).eps
+"""P-values below this are all one to a reader."""
 HALF_ROWS = 2_000
 """Each half is searched on about this many of its rows, and judged on all of the other's."""
 AGREEMENT = 0.8
@@ -163,18 +165,21 @@ class Half:
         sizes = Sizes.of(mean.predictor.bounded(self.search.rows), self.search.rows)
         return Half(sizes.search(self.search), sizes(self.others), sizes(self.common))
 
-    def deviance(self, found: IndexFit) -> float:
-        """On the other rows. A hazard's baseline is theirs, as in any partial likelihood."""
-        eta, family = found.predictor.bounded(self.search.rows).eta, found.family.held()
-        with np.errstate(all="ignore"):
-            own = misfit(family.profiled(self.others, eta), self.others, eta(self.others))
-        return float(np.nan_to_num(own, nan=1e100, posinf=1e100))
+    def deviances(self, small: IndexFit, large: IndexFit) -> list[float]:
+        """On the other rows, under one shape of the family. A hazard's baseline is theirs."""
+        family, found = large.family.held(), []
+        for each in small, large:
+            eta = each.predictor.bounded(self.search.rows).eta
+            with np.errstate(all="ignore"):
+                own = misfit(family.profiled(self.others, eta), self.others, eta(self.others))
+            found.append(float(np.nan_to_num(own, nan=1e100, posinf=1e100)))
+        return found
 
     def compare(self, small: IndexFit, large: IndexFit) -> tuple[Test, float, float]:
         """Return the test, the fall in deviance, and the deviance that there was to remove."""
         predictor = large.predictor.bounded(self.search.rows)
         change = predictor.eta(self.others) - small.predictor.eta(self.others)
-        before, after = self.deviance(small), self.deviance(large)
+        before, after = self.deviances(small, large)
         # A partial likelihood grows with the risk sets, and no fit could remove all that.
         most = self.others.case_weights.sum() if isinstance(small.family, Hazard) else np.inf
         return (

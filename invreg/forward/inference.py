@@ -254,7 +254,9 @@ def infer(
     linear = _Linearised(found, equations)
     inverse, step = linear.both_ways(found.inverse), linear.embedded(found.step[:, None])[:, 0]
     contrasts = [linear.contrasts(each) for each in hypotheses]
-    influences = [inverse[:, linear.own[positions]], *(each[1] for each in contrasts)]
+    # A coefficient that a constraint holds has only rounding error for an influence.
+    free = inverse * (inverse.diagonal() * equations.gram.diagonal() > 1e-9)
+    influences = [free[:, linear.own[positions]], *(each[1] for each in contrasts)]
     errors = sandwich(equations, rows, inverse, np.hstack(influences), step)
     ends = np.cumsum([each.shape[1] for each in influences])
     own, *tested = map(errors.take, np.split(np.arange(ends[-1]), ends[:-1]))

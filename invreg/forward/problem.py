@@ -6,7 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from invreg.core.arrays import Array
-from invreg.forward.dimension import ALPHA, MAX_PARAMS, Half, Step, judge, ordinary_test, split
+from invreg.forward.dimension import (
+    ALPHA,
+    CERTAIN,
+    MAX_PARAMS,
+    Half,
+    Step,
+    judge,
+    ordinary_test,
+    split,
+)
 from invreg.forward.inference import kept_curves
 from invreg.forward.sampled import Sampled, Term
 from invreg.forward.search import IndexFit, Search
@@ -20,8 +29,6 @@ MIN_GAIN = 0.1
 """The share of the remaining deviance that a further direction must remove, by default."""
 ORDINARY_SHARE = 0.8
 """Of the level at d = 0. It costs the ordinary model's test at most a twelfth of its power."""
-_CERTAIN = np.finfo(float).eps
-"""Below this p-value a second test, which reads all the rows, could change no verdict."""
 _EXACT = 1e-7
 """A fit that leaves this share of the deviance has only the spline's error left."""
 
@@ -99,9 +106,9 @@ class Forward:
         """Whether one index keeps a straight link, since held-out rows find a bent one worse."""
         if not self._most_in_halves:
             return True
-        straight = sum(half.deviance(half.search.ordinary) for half in self._halves)
-        bent = sum(half.deviance(half.search.fit(1)) for half in self._halves)
-        return straight < (1 - MIN_GAIN) * bent
+        pairs = (half.deviances(half.search.ordinary, half.search.fit(1)) for half in self._halves)
+        straight, bent = map(sum, zip(*pairs, strict=True))
+        return bool(straight < (1 - MIN_GAIN) * bent)
 
     def _mean(self, search: Search, d: int) -> IndexFit:
         return search.ordinary if d == 1 and self._is_ordinary else search.fit(d)
@@ -136,7 +143,7 @@ class Forward:
     def _mean_step(self, d: int, small: list[IndexFit], share: float) -> Step:
         large = [self._mean(half.search, d + 1) for half in self._halves]
         step = judge(self._halves, list(zip(small, large, strict=True)), False).at_share(share)
-        if d or step.test.pvalue < _CERTAIN:
+        if d or step.test.pvalue < CERTAIN:  # Then the ordinary test needs no pass.
             return step
         tests = step.test, self._ordinary_step().at_share(ORDINARY_SHARE).test
         return step._replace(test=min(tests, key=lambda test: test.pvalue))

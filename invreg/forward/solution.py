@@ -11,7 +11,7 @@ from scipy.special import stdtr, stdtrit
 
 from invreg.core.arrays import Array
 from invreg.core.saving import saved
-from invreg.forward.dimension import ALPHA
+from invreg.forward.dimension import ALPHA, CERTAIN
 from invreg.forward.features import Features
 from invreg.forward.index import IndexPredictor
 from invreg.forward.inference import (
@@ -100,18 +100,20 @@ class Solution:
 
     def _finished(self, search: Search, start: IndexFit, bent: bool, rows: Source) -> IndexFit:
         """Lay the link afresh and converge on the sample. From there, a pass or two is enough."""
-        predictor, settled = start.predictor, _SETTLED * max(start.predictor.d, 1)
+        predictor = start.predictor
+        # A step is measured against the sandwich's errors, where those exceed the model's.
+        middle = Equations.at(predictor, start.family, search.rows, robust=True).middle
+        inflation = max(np.vdot(start.inverse, np.asarray(middle)) / max(start.edf.sum(), 1), 1)
+        settled = _SETTLED * max(predictor.d, 1) * inflation
         found = search.descend(search.link(predictor.weights, bent), 60, settled)
         if self.data.is_whole:
             return found
         predictor, rates = found.estimate, self.data.rates
         if rates is not None and isinstance(found.family, Classes):
-            shifts = np.log(rates / rates[0])[-len(predictor.links) :]
-            predictor = replace(
-                predictor,
-                links=predictor.links
-                - shifts[:, None, None] * (np.arange(predictor.links.shape[2]) == 0),
-            )
+            # Oversampling a class adds the logarithm of its rate to its intercept.
+            links = predictor.links.copy()
+            links[:, :, 0] -= np.log(rates / rates[0])[-len(links) :, None]
+            predictor = replace(predictor, links=links)
         # The last step is still taken, and leaves far less than this quarter of a variance each.
         tolerance = len(predictor.coefficients) / 4
         return fit(
@@ -279,45 +281,41 @@ class Solution:
         """Test that each set of terms is in no direction."""
         return self._infer(term_sets)[1]
 
+    def _of_loadings(self, parts: Sequence[Inference]) -> Covariance:
+        """Each loading is linear in the C of the mean and of the spread, which are independent."""
+        of_mean, of_spread = np.split(self._turn[0], [self.model.mean.d])
+        shapes, lines = self.fit.estimate.shapes[self._kept], np.eye(len(self.data.features.kept))
+        matrix, df, maps = [], [], []
+        for part, own, turn in zip(parts, (shapes, lines), (of_mean, of_spread), strict=False):
+            # C comes last among the coefficients, but for an intercept for each index.
+            end = len(part.covariance.df) - len(turn)
+            of_weights = part.covariance.take(np.arange(end - len(own) * len(turn), end))
+            matrix.append(of_weights.matrix)
+            df.append(of_weights.df)
+            maps.append(np.kron(own.T, turn.T))
+        return Covariance(block_diag(*matrix), np.concatenate(df)).of(np.hstack(maps))
+
     @cached_property
     def inference(self) -> IndexInference:
-        data, mean, turn = self.data, self.model.mean, self._turn[0]
+        """A coefficient is no surer than its term's test, which allows for others' curves."""
+        data, estimates = self.data, self.model.loadings
         parts, tests = self._infer([[term] for term in data.terms])
-        shapes, p = self.fit.estimate.shapes[self._kept], len(data.features.kept)
-        # Each loading is linear in the C of the mean and of the spread, which are independent.
-        maps = [np.kron(shapes.T, turn[: mean.d].T), np.kron(np.eye(p), turn[mean.d :].T)][
-            : len(parts)
-        ]
-        ends = [
-            len(part.covariance.df) - count
-            for part, count in zip(parts, (mean.d, self.n_spread), strict=False)
-        ]
-        own = [
-            part.covariance.take(np.arange(end - each.shape[1], end))
-            for part, each, end in zip(parts, maps, ends, strict=True)
-        ]
-        both = Covariance(block_diag(*(c.matrix for c in own)), np.concatenate([c.df for c in own]))
-        loadings, estimates = both.of(np.hstack(maps)), self.model.loadings.ravel()
-
-        # A coefficient that only stands in for a curve gets the error that its term's test implies.
-        t = abs(estimates) / np.sqrt(loadings.matrix.diagonal() + 1e-300)
-        widening, stand_ins = np.ones((p, len(turn))), {}
+        loadings, widening, stand_ins = self._of_loadings(parts), np.ones(estimates.shape), {}
+        df = loadings.df.reshape(estimates.shape)
+        t = abs(estimates) / np.sqrt(loadings.matrix.diagonal() + 1e-300).reshape(df.shape)
         tested = [at for at, term in enumerate(data.terms) if len(data.columns_of([term]))]
         for at, beside in zip(tested, parts[0].beside, strict=False):
             columns, pvalue = data.columns_of([data.terms[at]]), tests[at].pvalue
-            if len(columns) == 1 and pvalue >= ALPHA:
-                df, ratios = (each.reshape(p, -1)[columns] for each in (loadings.df, t))
-                widening[columns] = np.maximum(ratios / -stdtrit(df, min(pvalue, 0.9) / 2), 1)
-                if beside and (2 * stdtr(df, -ratios) < ALPHA).any():
-                    stand_ins[at] = self._terms_of(beside)
-        matrix = loadings.matrix * np.outer(widening, widening)
+            if len(columns) > 1 or not (beside or pvalue >= ALPHA):
+                continue
+            if pvalue > CERTAIN:
+                implied = -stdtrit(df[columns], min(pvalue, 0.9) / 2)
+                widening[columns] = np.maximum(t[columns] / implied, 1)
+            if beside and (2 * stdtr(df[columns], -t[columns]) < ALPHA).any() != (pvalue < ALPHA):
+                stand_ins[at] = self._terms_of(beside)
+        loadings = replace(loadings, matrix=loadings.matrix * np.outer(widening, widening))
         rows = [tuple(map(float, test)) for test in tests]
-        return IndexInference(
-            parts[0].covariance,
-            replace(loadings, matrix=matrix),
-            rows,
-            stand_ins,
-        )
+        return IndexInference(parts[0].covariance, loadings, rows, stand_ins)
 
     def _terms_of(self, columns: Any) -> list[int]:
         return [

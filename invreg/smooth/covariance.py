@@ -93,7 +93,7 @@ class Sandwich:
         trust = (1 - self.noise / (2 * (robust / modelled - 1) ** 2 + 1e-300)).clip(0)
         variances = modelled + trust * (robust - modelled)
         share = trust * robust / variances
-        overall = trust.mean() if len(trust) else 0.0
+        overall = trust[modelled > 1e-250].mean() if (modelled > 1e-250).any() else 0.0
         matrix = self.modelled + overall * (self.robust - self.modelled)
         scale = np.sqrt(variances / (abs(matrix.diagonal()) + 1e-300))
         df = 1 / (share**2 / np.maximum(self.df, _FEWEST_DF) + (1 - share**2) / self.modelled_df)

@@ -84,7 +84,8 @@ def restricted_strengths(
         fits = (scores**2 / (spectrum + tried)).sum(axis=1) / dispersion
         costs = np.log1p(spectrum / tried).sum(axis=1)
         if (fits - costs).max() > price:
-            robust, modelled = (np.vdot(loadings, each @ loadings) for each in (middle, gram))
+            free = loadings[:, variances > 1e-9 * variances[-1]]
+            robust, modelled = (np.vdot(free, each @ free) for each in (middle, gram))
             fits /= max(robust / (modelled + 1e-300), 1.0)
         gains = fits - costs
         strengths[j] = tried[gains.argmax(), 0] if gains.max() > price else off[j]
