@@ -125,7 +125,7 @@ def _curves(
     axes = _reduced(fit, sample, d)
     curves = OwnCurves(sample, reading, axes, y.name)
     if sample.response.kind == "several" and len(reading.target.names) == 1:
-        y = Coordinate(y.name, curves.rows.response[:, 0])  # the share of successes
+        y = Coordinate(f"Share of {y.name}", curves.rows.response[:, 0])
     return curves, y, axes, rows
 
 
@@ -159,8 +159,8 @@ def plot_residuals(
     """Plot what `predict_response` leaves of the response.
 
     A numeric response gets its residuals against the fitted values, their size along the
-    directions, and their normal quantiles. Classes get their observed share against their
-    fitted probability.
+    directions, and their normal quantiles; under a family they are Pearson's. Classes get their
+    observed share against their fitted probability.
 
     Parameters
     ----------
@@ -199,7 +199,7 @@ def plot_residuals(
         return draw_panels(panels, shown, note, None, fig)
     if fitted.ndim == 2:
         fitted = fitted[:, sample.response.names.index(y.name)]
-    e = Coordinate("Residual", y.values - fitted)
+    e = curves.errors(y, fitted)
     size = Coordinate("√|residual|", np.sqrt(np.abs(e.values)))
     pairs = [(Coordinate(f"Fitted {y.name}", fitted), e)]
     pairs += [(x, size) for x in axes]

@@ -16,7 +16,7 @@ from invreg.reduction.common.rule import Reading, Rule
 from invreg.reduction.common.target import FEWEST_IN_GROUP, Target
 from invreg.sample.local import LocalSample
 from invreg.sample.reading import with_arrays
-from invreg.smooth.families import Gaussian
+from invreg.smooth.families import Classes, Gaussian
 from invreg.smooth.observations import Observations
 
 _GRID, _REACH = 80, 0.4
@@ -68,6 +68,10 @@ class FittedCurves:
     def residuals(self, y: Coordinate, axes: list[Coordinate]) -> Array:
         reading, sample = self._smoothed(y, axes)
         return reading.residuals(sample)
+
+    def errors(self, y: Coordinate, fitted: Array) -> Coordinate:
+        """Return residuals whose spread is even where the model is right."""
+        return Coordinate("Residual", y.values - fitted)
 
     def panels(
         self, axes: list[Coordinate], y: Coordinate, colour: Coordinate | None
@@ -192,6 +196,13 @@ class OwnCurves(FittedCurves):
 
     def residuals(self, y: Coordinate, axes: list[Coordinate]) -> Array:
         return self._column(self.reading, self.reading.rule.residuals(self.rows), y)
+
+    def errors(self, y: Coordinate, fitted: Array) -> Coordinate:
+        family, trials = self.reading.rule.family, self.rows.precisions
+        if isinstance(family, Gaussian | Classes):
+            return super().errors(y, fitted)
+        variances = family.variance(fitted) / (1 if trials is None else trials[:, 0])
+        return Coordinate("Pearson residual", (y.values - fitted) / np.sqrt(variances))
 
     def panels(
         self, axes: list[Coordinate], y: Coordinate, colour: Coordinate | None
