@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from math import isfinite
 
 import numpy as np
@@ -38,6 +39,12 @@ def scramble(keys: Array, rounds: int = 2) -> Array:
         keys *= np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> np.uint64(32)
     return keys
+
+
+def row_hashes(columns: Iterable[Array]) -> Array:
+    """Return 64 bits for each row, which are equal where all the columns are, as floats."""
+    bits = ((column + 0.0).view(np.uint64) for column in columns)
+    return reduce(lambda hashes, own: scramble(scramble(hashes, 1) ^ own), bits)
 
 
 def paired_checksums(columns: Iterable[Array], used: Array | None) -> list[int]:

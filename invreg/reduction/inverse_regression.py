@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any, Literal, Self, Unpack, overload
 
-import pandas as pd
-
 from invreg.core.arguments import check_flag
 from invreg.core.saving import saved
 from invreg.formula.syntax import split_formula
@@ -157,8 +155,8 @@ class InverseRegression(InverseModel):
             The dimension. The default is to estimate it: by the robust test for "unstructured",
             and otherwise by an information criterion.
         resistant : bool, default False
-            First set aside the rows that are gross in the response or in a predictor, as judged by
-            a forward fit of the others. The results list them as `outliers`.
+            First set aside the outliers in the response or in a predictor, as judged by a
+            forward fit of the others. The results list them as `outliers`.
 
         Returns
         -------
@@ -188,35 +186,4 @@ class InverseRegression(InverseModel):
         return InverseRegressionResults(replace(fit, given=given))
 
     fit_regularized = fit_regularized
-
-    def compare_structures(self, d: int | None = None) -> pd.DataFrame:
-        """Compare the error structures by their normal likelihoods.
-
-        Parameters
-        ----------
-        d : int, optional
-            The dimension of each fit. The default is the largest, which leaves the inverse curves
-            free, so that the comparison does not rest on a choice of d.
-
-        Returns
-        -------
-        DataFrame
-            A row for each structure, simplest first, with `llf`, `n_parameters`, `aic` and `bic`.
-            `statistic`, `df` and `pvalue` are the likelihood-ratio test of that row against the
-            next. The p-value is corrected for the number of rows, and needs normal errors.
-            "unstructured" is left out where the predictors' covariance matrix is singular.
-
-        References
-        ----------
-        Cook, R. D. and Forzani, L. (2008). Principal fitted components for dimension reduction in
-        regression. *Statistical Science* 23, 485-501.
-
-        Examples
-        --------
-        >>> import invreg
-        >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
-        >>> model = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells)
-        >>> model.compare_structures()["bic"].idxmin()
-        'unstructured'
-        """
-        return compare_structures(self, d)
+    compare_structures = compare_structures

@@ -52,8 +52,8 @@ class SlicedInverseRegression(SlicedModel):
         Parameters
         ----------
         resistant : bool, default False
-            First set aside the rows that are gross in the response or in a predictor, as judged by
-            a forward fit of the others. The results list them as `outliers`.
+            First set aside the outliers in the response or in a predictor, as judged by a
+            forward fit of the others. The results list them as `outliers`.
 
         Returns
         -------

@@ -110,7 +110,7 @@ class Reader:
 
     def receipt(self, table: Table, selection: Selection) -> _Receipt:
         nrows = selection.count(table)
-        columns = (_as_bits(table.variable(name)) for name in self.columns)
+        columns = (as_bits(table.variable(name)) for name in self.columns)
         return _Receipt(
             nrows,
             nrows if selection.counts is None else int(selection.counts.sum()),
@@ -140,7 +140,7 @@ class Reader:
         return partition.take(selection.locate(rows)), receipt
 
 
-def _as_bits(variable: Variable) -> Array:
+def as_bits(variable: Variable) -> Array:
     """Return 8 bytes a row that do not depend on the dtype or the categories of a partition."""
     if variable.levels is not None:
         labels = np.array([*map(str, variable.levels), ""], dtype=object)

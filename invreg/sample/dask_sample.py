@@ -9,13 +9,17 @@ from operator import itemgetter, methodcaller
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from invreg.core.arrays import Array
 from invreg.core.cases import Cases
+from invreg.core.checksum import row_hashes
+from invreg.core.columns import Columns
 from invreg.core.errors import NotAvailable
 from invreg.core.extras import require
 from invreg.core.limits import MAX_SUMMARISED
 from invreg.core.refining import Cells, Request, Sorted
+from invreg.core.row_sample import sample_rows
 from invreg.core.rows import Block, LocalRows, Rows, add
 from invreg.core.saving import saved
 from invreg.core.tally import Tally
@@ -23,7 +27,7 @@ from invreg.formula.design import Side
 from invreg.formula.expression import Expression
 from invreg.formula.factor import not_by_row
 from invreg.sample.dask_cases import Learner, consult
-from invreg.sample.dask_passes import Partitions, Reader, compute, empty_frame
+from invreg.sample.dask_passes import Partitions, Reader, as_bits, compute, empty_frame
 from invreg.sample.design import Design, Terms, Written, rewritten_sides, term_variables
 from invreg.sample.learning import Training, build_side
 from invreg.sample.local import LocalSample, RowFunction, Sample
@@ -128,17 +132,34 @@ def _weigh(table: Table, selection: Selection, cases: Cases) -> WeightSummary:
     return cases.total(partial(WeightSummary.of, selection))
 
 
-def _extract(names: Sequence[str], share: float, table: Table, selection: Selection) -> list[Any]:
-    """Copy a share of the rows in use, which frees the partition."""
-    nrows = selection.count(table)
-    rows = np.random.default_rng(nrows).choice(nrows, int(np.ceil(share * nrows)), False)
-    taken = selection.take(np.sort(rows))
+def _raw_rows(names: Sequence[str], sample: LocalSample) -> LocalRows:
+    """The columns of the data as numbers, which tell unequal rows apart."""
+    bits = (as_bits(sample.read(name)).astype(float) for name in names)
+    return sample.as_rows(Columns.join([*map(Columns.of, bits)]))
+
+
+def _hashes(names: Sequence[str], table: Table, selection: Selection) -> Array:
+    return row_hashes(as_bits(table.read(name, selection.positions)) for name in names)
+
+
+def _extract(
+    names: Sequence[str], wanted: Array | None, table: Table, selection: Selection
+) -> list[Any]:
+    """Copy the rows in use, which frees the partition; or one row for each of some hashes."""
+    rows = np.arange(selection.count(table))
+    if wanted is not None:
+        hashes = pd.Index(_hashes(names, table, selection))
+        rows = rows[hashes.isin(wanted)]
+        rows = rows[~hashes[rows].duplicated()]
+    taken = selection.take(rows)
     return [([table.read(name, taken.positions) for name in names], taken.weights, taken.counts)]
 
 
-def _gather(partitions: Partitions, names: Sequence[str], share: float) -> tuple[Table, Selection]:
-    """Bring some columns of a share of the rows to the driver."""
-    extracts = partitions.reduce(partial(_extract, names, share), add, names)
+def _gather(
+    partitions: Partitions, names: Sequence[str], wanted: Array | None = None
+) -> tuple[Table, Selection]:
+    """Bring some columns to the driver, as `_extract` copies them."""
+    extracts = partitions.reduce(partial(_extract, names, wanted), add, names)
     parts, *labels = zip(*extracts, strict=True)
     columns = list(map(concatenate, zip(*parts, strict=True), names))
     weights, counts = (None if own[0] is None else np.concatenate(own) for own in labels)
@@ -159,7 +180,7 @@ def _with_rows(partitions: Partitions, learn: Learner, names: list[str]) -> Any:
             f"A term summarises {listing(names)}, which on Dask is limited to {MAX_SUMMARISED:,} "
             f"rows, and there are {nrows:,}. Write the number itself, or use center or standardize."
         )
-    table, selection = _gather(partitions, names, 1)
+    table, selection = _gather(partitions, names)
     return learn(table, selection, Cases(selection.counts))
 
 
@@ -181,6 +202,7 @@ class DaskSample(Sample):
         weights, missing_in = self._of_weights(view.given), partitions.missing_in
         super().__init__(view.design, cases, nrows=nrows, missing_in=missing_in, **weights)
         self.partitions, self.view = partitions, view
+        self._thinned: dict[int, LocalSample] = {}
 
     def confirm(self, make: Callable[[Sample], T]) -> T:
         if not self.provisional:
@@ -221,8 +243,18 @@ class DaskSample(Sample):
         return DaskRows(self, build)
 
     def thin(self, limit: int, purpose: str) -> LocalSample:
-        names, share = self.partitions.reader.names, min(1, limit / self.nrows)
-        return LocalSample(self.design, *_gather(self.partitions, names, share))
+        if self.nrows <= limit:
+            return LocalSample(self.design, *_gather(self.partitions, self.partitions.reader.names))
+        if limit not in self._thinned:
+            # The sampler gives numbers alone, so one more pass fetches the rows that have them.
+            names = list(dict.fromkeys(self.partitions.reader.columns))
+            drawn = sample_rows(self.rows(partial(_raw_rows, names), purpose), limit)
+            wanted = row_hashes(drawn.values.T)
+            table, found = _gather(self.partitions, names, wanted)
+            hashes, firsts = np.unique(_hashes(names, table, found), return_index=True)
+            cases = replace(found, counts=None).take(firsts[hashes.searchsorted(wanted)])
+            self._thinned[limit] = LocalSample(self.design, table, cases)
+        return self._thinned[limit]
 
     def row_label(self, position: int) -> Any:
         for at, receipt in enumerate(r for r in self.partitions.receipts if r.nrows):

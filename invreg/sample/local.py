@@ -103,7 +103,7 @@ class Sample(Census):
         return build(self.local(purpose))
 
     def thin(self, limit: int, purpose: str) -> "LocalSample":
-        """Return the rows for a picture: all if they are in memory, or else about `limit`."""
+        """Return all the rows if they are in memory or few, or else a sample of `limit` cases."""
         return self.local(purpose)
 
     def row_label(self, position: int) -> Any:

@@ -229,3 +229,25 @@ def test_a_row_is_named_by_its_label(data):
         InverseRegression.from_formula("a + b ~ y", d).sample for d in (split(data), data)
     )
     assert [on_dask.row_label(at) for at in (0, 1, 500)] == local.index[[0, 1, 500]].tolist()
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"freq_weights": "count"}])
+def test_the_rows_drawn_ignore_their_order_units_and_partitions(data, options):
+    other = dd.from_pandas(data.sample(frac=1, random_state=0).assign(a=4 * data.a), 3, sort=False)
+    first, second = (
+        read_formula({"x": "a + b + g + kind"}, frame, {}, **options).thin(200, "")
+        for frame in (split(data), other)
+    )
+    drawn = first.columns("x").to_array()
+    assert len(drawn) == 200 and np.isin(drawn[:, 0], data.a).all()
+    drawn[:, 0] *= 4
+    assert_allclose(second.columns("x").to_array(), drawn)
+    if "weights" in options:
+        assert_allclose(first.selection.weights, data.set_index("a").w[first.read("a").values])
+
+
+def test_copies_of_a_row_are_drawn_in_proportion(data):
+    coarse = data.assign(high=data.v > 1)
+    drawn = read_formula({"x": "high + kind"}, split(coarse), {}).thin(100, "")
+    expected = [coarse.high.mean(), (coarse.kind == "hi").mean()]
+    assert_allclose(drawn.columns("x").to_array().mean(axis=0), expected, atol=0.02)

@@ -240,23 +240,51 @@ class StructuredResults(InverseCurvesResults):
 STRUCTURES = ("isotropic", "diagonal", "unstructured")
 
 
-def compare_structures(model: InverseModel, d: int | None) -> pd.DataFrame:
-    """Fit each structure that the data allow, and test each against the next."""
-    model._require_classical("Comparing the structures' likelihoods")
-    marginals, nobs = marginal_fits(model), model.sample.nobs
-    check_inexact(model, marginals, "diagonal")
+def compare_structures(self: InverseModel, d: int | None = None) -> pd.DataFrame:
+    """Compare the error structures by their normal likelihoods.
+
+    Parameters
+    ----------
+    d : int, optional
+        The dimension of each fit. The default is the largest, which leaves the inverse curves
+        free, so that the comparison does not rest on a choice of d.
+
+    Returns
+    -------
+    DataFrame
+        A row for each structure, simplest first, with `llf`, `n_parameters`, `aic` and `bic`.
+        `statistic`, `df` and `pvalue` are the likelihood-ratio test of that row against the
+        next. The p-value is corrected for the number of rows, and needs normal errors.
+        "unstructured" is left out where the predictors' covariance matrix is singular.
+
+    References
+    ----------
+    Cook, R. D. and Forzani, L. (2008). Principal fitted components for dimension reduction in
+    regression. *Statistical Science* 23, 485-501.
+
+    Examples
+    --------
+    >>> import invreg
+    >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
+    >>> model = invreg.InverseRegression.from_formula("L + W + S ~ poly(M, 2)", shells)
+    >>> model.compare_structures()["bic"].idxmin()
+    'unstructured'
+    """
+    self._require_classical("Comparing the structures' likelihoods")
+    marginals, nobs = marginal_fits(self), self.sample.nobs
+    check_inexact(self, marginals, "diagonal")
     p, q = len(marginals.kept), len(marginals.cross)
     d = min(p, q) if d is None else given_dimension(d, 0, min(p, q))
     llf = [next(islice(error_fits(marginals, s, nobs), d, None)).llf for s in STRUCTURES[:2]]
-    if _has_full_rank(model, marginals):
-        llf.append(log_likelihoods(*canonical_analysis(model, odds=True), nobs)[0][d])
+    if _has_full_rank(self, marginals):
+        llf.append(log_likelihoods(*canonical_analysis(self, odds=True), nobs)[0][d])
     names = pd.Index(STRUCTURES[: len(llf)], name="structure")
-    sizes = [count_parameters(marginals, name, d, model._n_strata) for name in names]
+    sizes = [count_parameters(marginals, name, d, self._n_strata) for name in names]
     table = information_criteria(np.array(llf), np.array(sizes), nobs).set_axis(names)
     table.insert(1, "n_parameters", sizes)
     table["statistic"] = np.append(np.maximum(2 * np.diff(llf), 0), np.nan)
     table["df"] = np.append(np.diff(sizes), np.nan)
-    df_resid = nobs - model._n_strata - d * (p + q - d) / p
+    df_resid = nobs - self._n_strata - d * (p + q - d) / p
     table["pvalue"] = [
         _pvalue(name, statistic / nobs, p, df_resid)
         for name, statistic in table["statistic"].items()
