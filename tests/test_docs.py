@@ -32,5 +32,7 @@ def test_the_readme_lists_every_page():
 def test_the_readme_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "docs" / "example.py"))
-    assert "Multi-Index Regression Results" in capsys.readouterr().out
-    assert (tmp_path / "engine.png").exists()
+    printed = capsys.readouterr().out
+    assert "Inverse Regression Results" in printed
+    assert "Multi-Index Regression Results" in printed
+    assert {path.name for path in tmp_path.iterdir()} == {"ares.html", "effects.png"}
