@@ -36,6 +36,11 @@ class Number(NamedTuple):
     centre: Any
     spread: Any
 
+    @staticmethod
+    def of(values: Array) -> "Number":
+        spread = values.std(axis=0)
+        return Number(values.mean(axis=0), np.where(spread > 0, spread, 1))
+
     def steps(self, values: Array, size: Any) -> Array:
         return np.asarray(np.copysign(size, self.centre - values))
 
@@ -138,7 +143,7 @@ class Run:
     def slopes(self, numbers: Mapping[str, Number]) -> Sums:
         """Differentiate in each variable, by the chain rule through its columns and the indices."""
         averager, weights, columns = self.averager, self.weights, self.rows.values
-        rates = self._column_rates(numbers)
+        rates = self.column_rates(numbers)
         own = [averager.owners[name] for name in numbers]
         speeds = np.array(
             [rates[k] @ averager.indexed.weights[averager.owners[k]] for k in numbers]
@@ -169,7 +174,7 @@ class Run:
         each = np.stack(values, axis=1)
         return Sums(each @ weights, np.stack(gradients, axis=1), each)
 
-    def _column_rates(self, numbers: Mapping[str, Number]) -> dict[str, Array]:
+    def column_rates(self, numbers: Mapping[str, Number]) -> dict[str, Array]:
         """The derivatives of each variable's columns. Those that share none are moved together."""
         owners, rates, waiting = self.averager.owners, {}, list(numbers)
         while waiting:

@@ -18,7 +18,8 @@ _NORMAL_DF = 1e9
 def wald(values: Array, covariance: Covariance) -> tuple[float, int, float, float]:
     """Test that some estimates are all 0. Return F, its two degrees of freedom, and the p-value.
 
-    A covariance with ν degrees of freedom makes the statistic Hotelling's T².
+    Where all share one estimated scale, and so its degrees of freedom, this is the usual F test.
+    Otherwise the whole covariance is estimated, which makes the statistic Hotelling's T².
     """
     errors = np.sqrt(covariance.matrix.diagonal())
     if not np.isfinite(values + errors).all() or not errors.all():
@@ -27,7 +28,7 @@ def wald(values: Array, covariance: Covariance) -> tuple[float, int, float, floa
     kept = sizes > 1e-9 * sizes[-1]
     count, df = int(kept.sum()), float(1 / np.mean(1 / covariance.df))
     statistic = float((values / errors @ axes[:, kept]) ** 2 @ (1 / sizes[kept])) / count
-    left = max(df - count + 1, 1)
+    left = df if np.allclose(covariance.df, df) else max(df - count + 1, 1)
     return statistic * left / df, count, left, float(fdtrc(count, left, statistic * left / df))
 
 

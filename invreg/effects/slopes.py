@@ -17,6 +17,9 @@ from invreg.forward.dimension import ALPHA
 from invreg.smooth.covariance import Covariance
 from invreg.tables.errors import listing
 
+_DECISIVE = 1e-3
+"""A term with a smaller p-value matters at any usual level."""
+
 
 def _effects(
     numbers: Mapping[str, Number], levels: Mapping[str, Sequence[Any]], order: Array, run: Run
@@ -28,7 +31,7 @@ def _effects(
 
 def _plan(subject: Subject) -> tuple[dict[str, Number], dict[str, Any], dict[str, list[str]]]:
     """Return the variables that have slopes, the values that others are set to, and labels."""
-    numbers, levels, labels = {}, dict[str, Any](), {}
+    numbers, levels, labels, uneven = {}, dict[str, Any](), {}, subject.without_slopes()
     for name, variable in subject.variables.items():
         if variable.kind == "factor":
             levels[name] = variable.levels
@@ -40,17 +43,17 @@ def _plan(subject: Subject) -> tuple[dict[str, Number], dict[str, Any], dict[str
                 levels[name] = 0, 1
             elif high - low == 1 and np.isin(x, (low, high)).all():
                 levels[name] = low, high
-            elif variable.kind == "steps":
+            elif variable.kind == "steps" or name in uneven:
                 ends = np.quantile(x, [0.25, 0.75], method="lower")
                 levels[name] = ends if np.ptp(ends) else (low, high)
                 labels[name] = ["{}[{:g} to {:g}]".format(name, *levels[name])]
             else:
-                numbers[name] = Number(x.mean(), x.std() or 1)
+                numbers[name] = Number.of(x)
     return numbers, levels, labels
 
 
 def _widening(values: Array, own: Covariance, owners: Array, tests: Mapping[str, float]) -> Array:
-    """Return factors for the errors, so that no effect is significant where its terms are not.
+    """Return factors for the errors, so that no effect is more significant than its terms.
 
     A term is tested beside the curves that others need, and an effect may only stand in for one.
     Its errors then grow until its least p-value, with Bonferroni's correction, is the term's.
@@ -58,7 +61,8 @@ def _widening(values: Array, own: Covariance, owners: Array, tests: Mapping[str,
     t, factors = abs(values) / np.sqrt(own.matrix.diagonal() + 1e-300), np.ones(len(values))
     for name, pvalue in tests.items():
         at = np.flatnonzero((owners == name) & ~np.isnan(t))
-        if pvalue >= ALPHA and (2 * len(at) * stdtr(own.df[at], -t[at]) < ALPHA).any():
+        least = 2 * len(at) * stdtr(own.df[at], -t[at]).min(initial=1)
+        if len(at) and pvalue >= _DECISIVE and least < min(pvalue, ALPHA):
             factors[at] = (t[at] / -stdtrit(own.df[at], min(pvalue, 0.9) / 2 / len(at))).max()
     return factors
 

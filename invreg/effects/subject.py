@@ -100,7 +100,10 @@ class Subject:
         """Return it with the levels of a column as the groups to average within."""
         if by is None:
             return self
-        sample = self.sample.rewrite({BY: [Expression.grouping(by)]}, "by=")
+        try:
+            sample = self.sample.rewrite({BY: [Expression.grouping(by)]}, "by=")
+        except KeyError:
+            raise FormulaError(f"by= must name a column of the data, and {by!r} is none.") from None
         if not 2 <= (count := len(sample.sides[BY].factors[0].levels or ())) <= _MOST_GROUPS:
             raise ValueError(
                 f"by= needs from 2 to {_MOST_GROUPS} levels, and '{by}' has {count:,} in the rows "
@@ -148,6 +151,30 @@ class Subject:
             "data, and make dates numbers."
         )
 
+    def without_slopes(self) -> set[str]:
+        """The numbers in which some column jumps, as floor(x) does, or is as steep as √x at 0."""
+        coded = {name for own in self.sources for e in own if e.code for name in e.variables}
+        values = {
+            name: each.values.floats()
+            for name, each in self.variables.items()
+            if name in coded and each.kind == "number"
+        }
+        if not values:
+            return set()
+        rows = [int(x.argsort()[at]) for x in values.values() for at in (0, len(x) // 2, -1)]
+        run = Run(self._averager, self.some.take(np.array(rows)))
+        fine = run.column_rates({name: Number.of(x) for name, x in values.items()})
+        coarse = run.column_rates({k: Number(x.mean(), 100 * x.std()) for k, x in values.items()})
+        found = set()
+        for name, x in values.items():
+            usual = np.ptp(run.rows.values[:, self._averager.owners[name]], axis=0) / (
+                np.ptp(x) or 1
+            )
+            near, far = (abs(own[name]).max(axis=0) for own in (fine, coarse))
+            if (near > 3 * far + usual).any() or (usual.any() and not far.any()):
+                found.add(name)
+        return found
+
     def inestimable(self, name: str, levels: Sequence[Any] | None) -> Array:
         """Whether the rows say nothing of a slope, or of each later level against the first."""
         lost = self.unreached(name, (0, 1) if levels is None else levels)
@@ -184,7 +211,7 @@ class Subject:
             Number(0, 1),
         )
         t = Run(averager, self.some.take(np.arange(min(self.some.nrows, 1_000)))).t
-        return replace(averager, indices=Number(t.mean(axis=0), t.std(axis=0) + 1e-100))
+        return replace(averager, indices=Number.of(t))
 
     def average(
         self,

@@ -111,6 +111,9 @@ class PartialLinearAV:
     """None for a model built from arrays."""
     added: list[str]
     """The names of the added terms."""
+    endog_names: str
+    exog_names: list[str]
+    """On the `model` of results, the labels of their `params`."""
     _cut: partitions.Cut
     _outcome: Outcome
     _weights: str | None
@@ -329,7 +332,8 @@ class PartialLinearAV:
         return self._from_state(**state)
 
     def _to_state(self) -> dict[str, Any]:
-        return {name.lstrip("_"): own for name, own in vars(self).items() if name != "_splines"}
+        names = "sample", "formula", "added", "_cut", "_outcome", "_weights"
+        return {name.lstrip("_"): getattr(self, name) for name in names}
 
     @classmethod
     def _from_state(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Protocol, Self
@@ -39,6 +40,8 @@ class Model(Protocol):
     sample: Sample
     formula: str | None
     added: list[str]
+    endog_names: str
+    exog_names: list[str]
     _outcome: Outcome
     _weights: str | None
 
@@ -56,6 +59,13 @@ class RegressionResults(Saveable):
 
     model: Model
     _fits: NestedFits
+
+    def __post_init__(self) -> None:
+        """Name the coefficients on a copy of the model, where statsmodels' tables look for them."""
+        model, names = copy(self.model), column_names(self.model.sample)
+        model.exog_names = [names[at] for at in np.sort(self._fits.end.lines.fit.columns)]
+        model.endog_names = model.sample.sides["response"].terms[0].name
+        vars(self)["model"] = model
 
     @property
     def _estimator(self) -> Estimator:
@@ -91,9 +101,9 @@ class RegressionResults(Saveable):
 
     def _by_column(self, fit: CurveFit, values: Array) -> pd.Series:
         """Label a figure of a fit's columns, with NaN for those that only the lines have."""
-        names, every = column_names(self.model.sample), np.sort(self._fits.end.lines.fit.columns)
-        own = pd.Series(values + 0 * fit.params, fit.columns).reindex(every)
-        return own.set_axis([names[column] for column in every])
+        own = pd.Series(values + 0 * fit.params, fit.columns)
+        every = np.sort(self._fits.end.lines.fit.columns)
+        return own.reindex(every).set_axis(self.model.exog_names)
 
     @property
     def nobs(self) -> int:

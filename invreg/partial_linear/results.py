@@ -637,8 +637,7 @@ class PartialLinearAVResults(RegressionResults):
         fits, model = without_rows(self._fits, self.model.sample), self.model._without_data()
         kept = self._effects.without_rows(withheld(self.model.sample, fits))
         vars(self).clear()
-        vars(self).update(model=model, _fits=fits.rejoined(model._splines))
-        self._effects.kept = kept
+        vars(self).update(vars(self._from_state(model, fits, kept)))
 
     def _to_state(self) -> dict[str, Any]:
         kept = self.__copy__()
