@@ -1,4 +1,4 @@
-"""Effects against statsmodels, and against their definition: predict on changed rows, and average."""
+"""Effects against statsmodels, and against their definition: averages of predictions."""
 
 import pickle
 from functools import cache
@@ -315,7 +315,7 @@ def test_bad_arguments_say_what_to_do():
     with pytest.raises(FormulaError, match="not a variable"):
         res.effect("s(b)")
     for options in ({"at": "u"}, {"at": [np.nan]}, {"scale": "odds"}, {"by": "firm"}, {"alpha": 5}):
-        with pytest.raises(ValueError, match="must be|needs from 2"):
+        with pytest.raises(ValueError, match=r"must be|needs from 2"):
             res.effect("a", **options)
     with pytest.raises(FormulaError, match="nothing"):
         res.get_margeff(by="nothing")
