@@ -44,13 +44,8 @@ def ordinary_test(null: IndexFit, rows: Source) -> Test:
     # Each linear predictor has an index of its own, whose coefficients are then the slopes.
     planes = np.eye(len(flat.links), count)[:, None].repeat(flat.links.shape[1], axis=1)
     smooth = smooth_over(np.zeros((1, count)), np.ones(1), 0)
-    own = (
-        np.zeros((p, count)),
-        np.zeros(count),
-        smooth,
-        np.concatenate([flat.links, planes], axis=2),
-    )
-    predictor = IndexPredictor(flat.features.straight, *own)
+    weights, links = np.zeros((p, count)), np.concatenate([flat.links, planes], axis=2)
+    predictor = IndexPredictor(flat.features.straight, weights, np.zeros(count), smooth, links)
     equations = Equations.at(predictor, null.family, rows)
     slopes = predictor.links.size + np.arange(p * count)
     inverse = constrained(equations.gram, predictor.constraints(equations.gram))
@@ -108,11 +103,8 @@ def change_test(small: IndexFit, change: Array, rows: Observations) -> Test:
     predictor = small.predictor
     if isinstance(small.family, Gaussian):
         eta = predictor.eta(rows)
-        rows = replace(
-            rows,
-            response=eta + _normal_scores(rows.response - eta) * small.dispersion**0.5,
-            precisions=None,
-        )
+        errors = _normal_scores(rows.response - eta) * small.dispersion**0.5
+        rows = replace(rows, response=eta + errors, precisions=None)
     rows = replace(rows, values=np.hstack([rows.values, _normal_scores(change)]))
     equations = Equations.at(_WithChange(predictor), small.family, rows)
     if not np.isfinite(equations.deviance):
@@ -182,11 +174,8 @@ class Half:
         before, after = self.deviances(small, large)
         # A partial likelihood grows with the risk sets, and no fit could remove all that.
         most = self.others.case_weights.sum() if isinstance(small.family, Hazard) else np.inf
-        return (
-            change_test(small, change, self.others),
-            before - after,
-            min(before, most + before - after),
-        )
+        fall = before - after
+        return change_test(small, change, self.others), fall, min(before, most + fall)
 
 
 def split(search: Search) -> list[Half]:

@@ -12,8 +12,9 @@ from invreg.smooth.smooths import Curve
 
 MOST_BENDS = 8
 """Of one curve, which then has ten knots, as mgcv's do."""
-_MOST_IN_ALL = 600
-_ROWS_A_BEND = 8
+_MOST_IN_ALL, _ROWS_A_BEND = 600, 8
+"""Curves have fewer bends where they are many, since a step costs the square of their total, and
+where the rows are few."""
 
 
 @saved("features")
@@ -31,23 +32,21 @@ class Features:
     def __call__(self, values: Array) -> Array:
         p = start = len(self.kept)
         columns = np.empty((len(values), self.size), order="F")
-        straight = np.subtract(
-            values if values.shape[1] == p else values[:, self.kept], self.means, out=columns[:, :p]
-        )
+        kept = values if values.shape[1] == p else values[:, self.kept]
+        straight = np.subtract(kept, self.means, out=columns[:, :p])
         straight /= self.scales
         for at, curve in self.curves.items():
-            columns[:, start : (start := start + len(curve.roughness))] = curve.bends(
-                straight[:, at, None]
-            )
+            stop = start + len(curve.roughness)
+            columns[:, start:stop] = curve.bends(straight[:, at, None])
+            start = stop
         return columns
 
     @cached_property
     def owners(self) -> Array:
         """The predictor that each column belongs to."""
         widths = [len(curve.roughness) for curve in self.curves.values()]
-        return np.append(np.arange(len(self.kept)), np.repeat(list(self.curves), widths)).astype(
-            np.intp
-        )
+        curved = np.array(list(self.curves), np.intp)
+        return np.append(np.arange(len(self.kept)), curved.repeat(widths))
 
     @cached_property
     def members(self) -> Array:
@@ -68,13 +67,11 @@ class Features:
     def with_curves(self, wanted: Sequence[int], straight: Array, weights: Array) -> "Features":
         """Add a curve for each of `wanted` that has enough values among these rows."""
         new = [at for at in wanted if at not in self.curves]
-        count = min(
-            MOST_BENDS, len(straight) // _ROWS_A_BEND, max(_MOST_IN_ALL // max(len(new), 1), 1)
-        )
+        share = max(_MOST_IN_ALL // max(len(new), 1), 1)
+        count = min(MOST_BENDS, len(straight) // _ROWS_A_BEND, share)
         laid = {at: Curve.over(straight[:, at], weights, count) for at in new}
-        return replace(
-            self, curves=self.curves | {at: c for at, c in laid.items() if len(c.roughness)}
-        )
+        bending = {at: curve for at, curve in laid.items() if len(curve.roughness)}
+        return replace(self, curves=self.curves | bending)
 
     def only(self, wanted: Sequence[int]) -> tuple["Features", Array]:
         """Keep some of the curves. Return those features, and the positions of their columns."""

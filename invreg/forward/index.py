@@ -72,15 +72,10 @@ class IndexPredictor:
 
     def _link(self, indices: Array, rows: Observations) -> tuple[Array, Array]:
         """Return the link's columns, and η."""
-        local, eta = (
-            np.empty((len(rows), self.links.shape[2]), order="F"),
-            np.empty((len(rows), len(self.links))),
-        )
-        local[:, 0], local[:, 1 : 1 + self.d], local[:, 1 + self.d :] = (
-            1,
-            indices,
-            self.smooth.bends(indices),
-        )
+        local = np.empty((len(rows), self.links.shape[2]), order="F")
+        local[:, 0], local[:, 1 : 1 + self.d] = 1, indices
+        local[:, 1 + self.d :] = self.smooth.bends(indices)
+        eta = np.empty((len(rows), len(self.links)))
         for stratum, own in self._by_stratum(rows):
             eta[own] = local[own] @ self.links[:, stratum].T
         return local, rows.with_offset(eta)
@@ -105,9 +100,8 @@ class IndexPredictor:
     def linearise(self, rows: Observations) -> tuple[Array, list[Design]]:
         indices, designs = self.indices(rows), []
         local, eta = self._link(indices, rows)
-        for at, gradient in enumerate(
-            self.gradients(indices, rows)[:, self.n_held :].transpose(2, 0, 1)
-        ):
+        gradients = self.gradients(indices, rows)[:, self.n_held :]
+        for at, gradient in enumerate(gradients.transpose(2, 0, 1)):
             first = at * self.links.shape[1]
             pieces = first if rows.strata is None else first + rows.strata.astype(np.intp)
             designs.append(Design(self.term, pieces, local, self._jacobian(rows.values, gradient)))
@@ -122,10 +116,8 @@ class IndexPredictor:
 
     def _redundant(self) -> Array:
         """Coefficients × any: steps that add an index or a constant to an index."""
-        moves = np.column_stack(
-            [self._affine, np.arange(len(self.weights) + 1) == len(self.weights)]
-        )
-        free = np.kron(moves, np.eye(self.d - self.n_held))
+        constant = np.arange(len(self.weights) + 1) == len(self.weights)
+        free = np.kron(np.column_stack([self._affine, constant]), np.eye(self.d - self.n_held))
         return np.vstack([np.zeros((self.links.size, free.shape[1])), free])
 
     def constraints(self, gram: Array) -> Array:
@@ -152,9 +144,8 @@ class IndexPredictor:
         links = np.s_[:, :, : None if bent else 1 + self.d]
         own = self.weights[columns], self.intercepts, self.smooth.keeping(bends), self.links[links]
         rows = np.append(columns, len(self.weights))[:, None] * free + np.arange(free)
-        positions = np.append(
-            np.arange(self.links.size).reshape(self.links.shape)[links], self.links.size + rows
-        )
+        of_links = np.arange(self.links.size).reshape(self.links.shape)[links]
+        positions = np.append(of_links, self.links.size + rows)
         return IndexPredictor(features, *own, self.n_held), positions
 
     def over(self, features: Features) -> "IndexPredictor":
@@ -183,11 +174,9 @@ class Tilting(IndexPredictor):
     @cached_property
     def _frames(self) -> Array:
         """Predictors × free indices × the same: each b at unit length, and the turns from it."""
-        free = self.weights[:, self.n_held :]
-        if free.shape[1] < 2 or not self.features.curves:
-            return np.broadcast_to(
-                np.eye(free.shape[1]), (len(self.features.kept), *free.shape[1:] * 2)
-            )
+        free, d = self.weights[:, self.n_held :], self.d - self.n_held
+        if d < 2 or not self.features.curves:
+            return np.broadcast_to(np.eye(d), (len(self.features.kept), d, d))
         squares = np.tensordot(self.features.members, free[:, :, None] * free[:, None], (0, 0))
         return np.asarray(np.linalg.eigh(squares)[1][:, :, ::-1])
 
@@ -197,9 +186,7 @@ class Tilting(IndexPredictor):
         features, p = self.features, len(self.features.kept)
         if self.d == self.n_held:
             return np.eye(features.size, p)
-        along = np.einsum(
-            "jk,jk->j", self.weights[:, self.n_held :], self._frames[features.owners, :, 0]
-        )
+        along = (self.weights[:, self.n_held :] * self._frames[features.owners, :, 0]).sum(axis=1)
         along[:p] += np.copysign(1e-100, along[:p])
         shapes = features.members * along[:, None]
         return np.asarray(shapes / np.linalg.norm(shapes, axis=0) * np.sign(along[:p]))
@@ -255,9 +242,9 @@ class Tilting(IndexPredictor):
                 self.prior, ridge * np.eye(features.size - p), 1e-3 * ridge
             )
             on_link = np.full(width, ridge)
-            on_link[1 : 1 + self.d] = np.einsum(
-                "jk,jk->k", self.prior @ self.weights[:p], self.weights[:p]
-            )
+            on_link[1 : 1 + self.d] = (
+                self.weights[:p].T @ self.prior @ self.weights[:p]
+            ).diagonal()
             on_link[0] *= 1e-3
             whole = block_diag(np.diag(np.resize(on_link, size)), np.kron(on_weights, np.eye(free)))
             fixed = whole if free < 2 else self.tangent.T @ whole @ self.tangent

@@ -21,7 +21,7 @@ from invreg.forward.features import Features
 from invreg.forward.index import IndexPredictor
 from invreg.forward.search import IndexFit
 from invreg.smooth.covariance import Covariance, Sandwich, sandwich
-from invreg.smooth.fit import Equations, constrained, invert
+from invreg.smooth.fit import LEFT_OUT, Equations, constrained, invert
 from invreg.smooth.observations import Source
 from invreg.smooth.survival import Baseline
 
@@ -30,6 +30,8 @@ _NEEDED = 0.02
 _FOLLOWED = 0.25
 """A curve is needed too if it explains this share of the tested term, whatever the response shows:
 the double selection of Belloni, Chernozhukov and Hansen (2014)."""
+_RIDGE = 1e-6
+"""Of a bend's information. A term may be an exact function of another, and so equal its curve."""
 _PRIOR_SHARE = 0.05
 """A coefficient is finite only by its prior if that has this share of its precision."""
 
@@ -60,29 +62,23 @@ class Inference(NamedTuple):
 
 def kept_curves(found: IndexFit) -> dict[int, float]:
     """The effective degrees of freedom of each curve that bends, with 1 for its line."""
-    predictor = found.predictor
-    edf = found.edf[predictor.links.size :]
-    own = {
-        at: edf[predictor.features.bends_of(at)].sum()
-        for at in predictor.features.curves
-        if predictor.d
-    }
-    return {at: 1 + float(value) for at, value in own.items() if value > 1e-3}
+    features, edf = found.predictor.features, found.edf[found.predictor.links.size :]
+    if not found.predictor.d:
+        return {}
+    bends = {at: float(edf[features.bends_of(at)].sum()) for at in features.curves}
+    return {at: 1 + own for at, own in bends.items() if own > LEFT_OUT}
 
 
 def link_edf(found: IndexFit) -> float:
     """The effective degrees of freedom of the links' bends."""
-    predictor = found.predictor
-    return float(
-        found.edf[: predictor.links.size]
-        .reshape(predictor.links.shape)[:, :, 1 + predictor.d :]
-        .sum()
-    )
+    links = found.predictor.links
+    edf = found.edf[: links.size].reshape(links.shape)
+    return float(edf[:, :, 1 + found.predictor.d :].sum())
 
 
 def pruned(found: IndexFit) -> tuple[IndexPredictor, Array]:
     """Return the estimate without the bends that are left out, and the coefficients that stay."""
-    return found.estimate.keeping(link_edf(found) > 1e-3, list(kept_curves(found)))
+    return found.estimate.keeping(link_edf(found) > LEFT_OUT, list(kept_curves(found)))
 
 
 def baseline_of(found: IndexFit, rows: Source, ends: Array) -> Baseline:
@@ -114,9 +110,8 @@ class _Linearised:
     def places(self) -> Array:
         """Features × indices: the positions of C's coefficients."""
         own = self.equations.predictor
-        return np.arange(len(self.equations.score))[own.links.size :].reshape(
-            len(own.weights) + 1, -1
-        )[:-1]
+        with_intercepts = np.arange(own.links.size, len(self.equations.score))
+        return with_intercepts.reshape(len(own.weights) + 1, -1)[:-1]
 
     @cached_property
     def own(self) -> Array:
@@ -150,9 +145,7 @@ class _Linearised:
         predictor, gram, own = self.equations.predictor, self.equations.gram, self.found.predictor
         penalty, size = self.both_ways(own.penalty.fixed), own.links.size
         penalty[:size, :size] = self.found.penalty[:size, :size]
-        at = np.delete(
-            np.arange(len(gram)), np.concatenate([np.empty(0, int), *self.absent.values()])
-        )
+        at = np.delete(np.arange(len(gram)), [j for own in self.absent.values() for j in own])
         inverse, both = np.zeros_like(gram), np.ix_(at, at)
         inverse[both] = constrained((gram + penalty)[both], predictor.constraints(gram)[at])
         coefficients = predictor.coefficients
@@ -171,13 +164,12 @@ class _Linearised:
         precision, statistics = invert(inverse[np.ix_(tested, tested)]), dict[int, float]()
         left = self.equations.n_values - np.vdot(inverse, self.equations.gram)
         scale = self.found.dispersion * self.equations.design_effect
-        squares = scale * left + np.array(
-            [[0], [estimates[tested] @ precision @ estimates[tested]]]
-        )
+        of_term = estimates[tested] @ precision @ estimates[tested]
+        squares = scale * left + np.array([[0], [of_term]])  # Residual, with and without it.
         for width, (curves, at) in self._by_width.items():
             along = regressions[tested][:, at].transpose(1, 2, 0)
             given = information[at[:, :, None], at[:, None]]
-            given += np.eye(width) * (1e-6 * self.equations.gram.diagonal()[at] + 1e-300)[:, None]
+            given += np.eye(width) * (_RIDGE * self.equations.gram.diagonal()[at] + 1e-300)[:, None]
             matrices = np.array([given, given + along @ precision @ along.swapaxes(1, 2)])
             scores = np.array([score[at], score[at] + along @ (precision @ estimates[tested])])
             gains = (np.linalg.solve(matrices, scores[..., None])[..., 0] * scores).sum(axis=2)
@@ -186,9 +178,8 @@ class _Linearised:
             followed = (np.linalg.solve(matrices[1], along) * (along @ precision)).sum(axis=(1, 2))
             ratios = [*gains / squares / chance, followed / len(tested) / max(chance, _FOLLOWED)]
             statistics.update(zip(curves, np.max(ratios, axis=0), strict=True))
-        ranked = sorted(
-            (at for at in others if statistics.get(at, 0) > 1), key=lambda at: -statistics[at]
-        )
+        ranked = [at for at in others.tolist() if statistics.get(at, 0) > 1]
+        ranked.sort(key=lambda at: -statistics[at])
         # The strongest are taken, while half of the residual degrees of freedom are left.
         return ranked[: np.cumsum([len(self.absent[at]) for at in ranked]).searchsorted(left / 2)]
 
@@ -223,7 +214,7 @@ class _Linearised:
             # The inverse of a partitioned matrix, by its Schur complement.
             cleared = -regressions[:, at]
             cleared[at, np.arange(len(at))] = 1
-            ridge = np.diag(1e-9 * self.equations.gram.diagonal()[at])
+            ridge = np.diag(_RIDGE * self.equations.gram.diagonal()[at])
             solved = invert(information[np.ix_(at, at)] + ridge) @ cleared[tested].T
             influence, values = influence + cleared @ solved, values + score[at] @ solved
         if len(hypothesis.columns) > 1 and not curves:

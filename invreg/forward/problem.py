@@ -67,14 +67,12 @@ class Forward:
 
     def _most(self, weights: Array) -> int:
         """Under unequal weights, each coefficient also needs one effective row (Kish)."""
-        p, rows = (
-            len(self.data.features.kept),
-            min(len(weights), 2 * weights.sum() ** 2 / (weights @ weights) + 1e-6),
-        )
-        beyond = (
-            d for d in range(1, p + 1) if d * (p - d) > MAX_PARAMS or self.rows_needed(d) > rows
-        )
-        return next(beyond, p + 1) - 1
+        p = len(self.data.features.kept)
+        rows = min(len(weights), 2 * weights.sum() ** 2 / (weights @ weights) + 1e-6)
+        for d in range(1, p + 1):
+            if d * (p - d) > MAX_PARAMS or self.rows_needed(d) > rows:
+                return d - 1
+        return p
 
     @cached_property
     def most_d(self) -> int:
@@ -130,11 +128,10 @@ class Forward:
 
     def mean_d(self, d: int) -> int:
         """How many of `d` directions are the mean's. The spread's follow them."""
-        kinds = (
-            self._seeks_spread and self.step(k).of_spread and (k or not self.fault(k))
-            for k in range(d)
-        )
-        return next((k for k, of_spread in enumerate(kinds) if of_spread), d)
+        for k in range(d if self._seeks_spread else 0):
+            if self.step(k).of_spread and (k or not self.fault(k)):
+                return k
+        return d
 
     def _ordinary_step(self) -> Step:
         every = self.data.every_row(self.data.features.straight)
@@ -193,9 +190,8 @@ class Forward:
         data, mean_d = self.data, self.mean_d(d)
         if mean_d < 2 or data.all_curves.size == data.features.size:
             return []
-        curved = replace(
-            self.search, rows=data.sample(data.all_curves), features=data.all_curves
-        ).fit(1)
+        features = data.all_curves
+        curved = replace(self.search, rows=data.sample(features), features=features).fit(1)
         if (1 - MIN_GAIN) * curved.equations.deviance > self.search.fit(mean_d).equations.deviance:
             return []
         bent = [at for at in kept_curves(curved) if at not in data.features.curves]

@@ -24,13 +24,13 @@ class Pulls:
     @staticmethod
     def of(solution: Solution) -> "Pulls":
         mean, turn, data = solution.fit.estimate, solution._turn[0], solution.data
-        parts = []
+        parts: list[tuple[Sizes | None, Scorer, Array]] = []
         if mean.d:
             parts.append((None, *_part(solution.fit, mean.shapes, turn[: mean.d])))
         if solution.n_spread:
             lines = np.eye(len(data.features.kept))
-            parts.append((solution._sizes, *_part(solution._spread, lines, turn[mean.d :])))  # type: ignore[arg-type]
-        return Pulls(data.reader(data.features), parts)  # type: ignore[arg-type]
+            parts.append((solution._sizes, *_part(solution._spread, lines, turn[mean.d :])))
+        return Pulls(data.reader(data.features), parts)
 
     def __call__(self, block: Block, deleted: bool) -> Array:
         """Rows × ``loadings.ravel()``: what one case of each row adds.

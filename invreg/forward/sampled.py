@@ -70,6 +70,20 @@ def _outcome_counts(family: Family, rows: Observations) -> Array:
     return np.asarray(rows.copies @ _outcomes(family, rows))
 
 
+def _dealt(rows: Observations, family: Family) -> Array:
+    """Shuffle rows by their distances from the mean, which no coding of the predictors alters."""
+    columns = np.hstack([rows.values, np.sqrt(2) * family.expected(rows)])
+    columns = (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-300)
+    left, values, _ = np.linalg.svd(columns, full_matrices=False)
+    distances = (left[:, values > 1e-7 * values[0]] ** 2).sum(axis=1) * len(rows)
+    order = np.argsort(distances.round(6), kind="stable")
+    phases = 2 * abs(distances[order] * np.pi * len(rows) % 1 - 0.5)
+    # Steps of the golden ratio spread any that tie.
+    rounded = distances.round(6)[order]
+    copies = np.arange(len(rows)) - rounded.searchsorted(rounded)
+    return np.asarray(order[np.argsort((phases + copies * (5**0.5 - 1) / 2) % 1, kind="stable")])
+
+
 @dataclass(frozen=True, eq=False)
 class Sampled:
     """Rows whose first `p` columns are the predictors, and whose cells are the links' strata."""
@@ -111,26 +125,11 @@ class Sampled:
     @cached_property
     def block(self) -> Block:
         """The sample, in an order that makes any head of it a sample too."""
-        rates = (
-            None if self.rates is None else partial(_rates, self.observe, self.family, self.rates)
-        )
+        rates = None
+        if self.rates is not None:
+            rates = partial(_rates, self.observe, self.family, self.rates)
         block = sample_rows(self.rows, SAMPLE_ROWS, self.compressed, rates)
-        if not self.is_whole:
-            return block
-        # The rows are dealt again by their distances from the mean, which no coding or order of
-        # the predictors alters. Steps of the golden ratio spread any that tie.
-        rows = self._straight(block)
-        columns = np.hstack([rows.values, np.sqrt(2) * self.family.expected(rows)])
-        left, values, _ = np.linalg.svd(
-            (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-300), full_matrices=False
-        )
-        marks = (left[:, values > 1e-7 * values[0]] ** 2).sum(axis=1) * len(rows)
-        order = np.argsort(marks.round(6), kind="stable")
-        copies = np.arange(len(rows)) - (own := marks.round(6)[order]).searchsorted(own)
-        phases = 2 * abs(marks[order] * np.pi * len(rows) % 1 - 0.5)
-        return block.take(
-            order[np.argsort((phases + copies * (5**0.5 - 1) / 2) % 1, kind="stable")]
-        )
+        return block.take(_dealt(self._straight(block), self.family)) if self.is_whole else block
 
     @cached_property
     def _lines(self) -> Observations:
@@ -142,16 +141,16 @@ class Sampled:
         return np.flatnonzero(np.isin(self._straight.features.kept, wanted))
 
     def _with_curves(self, features: Features, terms: Sequence[Term]) -> Features:
+        lines = self._lines
         return features.with_curves(
-            self.columns_of(terms).tolist(), self._lines.values, self._lines.case_weights
+            self.columns_of(terms).tolist(), lines.values, lines.case_weights
         )
 
     @cached_property
     def features(self) -> Features:
         """The model's."""
-        return self._with_curves(
-            self._straight.features, [term for term in self.terms if term.curved]
-        )
+        curved = [term for term in self.terms if term.curved]
+        return self._with_curves(self._straight.features, curved)
 
     @cached_property
     def all_curves(self) -> Features:
@@ -160,19 +159,13 @@ class Sampled:
 
     @cached_property
     def _sample(self) -> Observations:
-        return replace(self._straight, features=self.features)(self.block)
+        return self.reader(self.features)(self.block)
 
     def sample(self, features: Features) -> Observations:
-        if (
-            features.size == self.features.size
-            and features.curves.keys() == self.features.curves.keys()
-        ):
+        own = self.features
+        if features.size == own.size and features.curves.keys() == own.curves.keys():
             return self._sample
-        return (
-            replace(self._straight, features=features)(self.block)
-            if features.curves
-            else self._lines
-        )
+        return self.reader(features)(self.block) if features.curves else self._lines
 
     def reader(self, features: Features) -> Reader:
         return replace(self._straight, features=features)
@@ -193,18 +186,18 @@ class Sampled:
         metric = np.zeros((lines.shape[1],) * 2)
         for at in (self.columns_of([term]) for term in self.terms):
             own = lines[:, at]
-            levels = own[
-                np.unique((own @ np.cos(np.arange(len(at)))).round(7), return_index=True)[1]
-            ]
-            levels = (levels - levels.mean(axis=0)) * (len(levels) <= len(at) + 1)
-            metric[np.ix_(at, at)] = (
-                levels.T @ levels + own.T @ own / len(own) + 1e-6 * np.eye(len(at))
-            )
+            keys = (own @ np.cos(np.arange(len(at)))).round(7)  # One for each distinct row.
+            levels = own[np.unique(keys, return_index=True)[1]]
+            size = own.T @ own / len(own) + 1e-6 * np.eye(len(at))
+            if len(levels) <= len(at) + 1:
+                levels -= levels.mean(axis=0)
+                size += levels.T @ levels
+            metric[np.ix_(at, at)] = size
         return metric
 
     @cached_property
     def prior(self) -> Array:
-        """Its precision."""
+        """The precision of the weak prior on straight coefficients."""
         p = self._lines.values.shape[1]
         return self.metric / PRIOR**2 if self.family.is_bounded else np.zeros((p, p))
 

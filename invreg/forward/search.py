@@ -160,9 +160,8 @@ class Search:
     def _steepest(self) -> Array:
         (whiten, white), rows = self._whitened, self._head.rows
         residuals = self._residuals(self.fit(0))[: len(rows)]
-        return np.asarray(
-            whiten @ gradient_directions(white[: len(rows)], residuals, rows.case_weights)
-        )
+        steepest = gradient_directions(white[: len(rows)], residuals, rows.case_weights)
+        return np.asarray(whiten @ steepest)
 
     def _starts(self, weights: Array, residuals: Array) -> list[Array]:
         d, (whiten, white) = weights.shape[1], self._whitened
@@ -177,16 +176,14 @@ class Search:
 
     def _add_direction(self, before: IndexFit, shapes: Array, parent: "Search") -> IndexFit:
         """Screen the starts by their links, and then by two steps, on some of the rows."""
-        head, starts = (
-            self._head,
-            self._starts(shapes.T @ before.predictor.weights, parent._residuals(before)),
-        )
+        head = self._head
+        starts = self._starts(shapes.T @ before.predictor.weights, parent._residuals(before))
         links = [head.link(start, price=0) for start in starts]
         promised = [each.objective - each.decrement * each.dispersion for each in links]
         order = np.argsort((promised / (abs(np.min(promised)) + 1e-300)).round(9), kind="stable")
         tried = best([head.descend(links[at], 2) for at in order[:_FINALISTS]])
-        more = {"steps": _STEPS - 1, "tunings": 2, "strengths": tried.strengths}
-        return fit(tried.predictor, tried.family, head.rows, tolerance=1.0, **more)  # type: ignore[arg-type]
+        start = tried.predictor, tried.family, head.rows
+        return fit(*start, steps=_STEPS - 1, tolerance=1.0, tunings=2, strengths=tried.strengths)
 
 
 def whitener(covariance: Array) -> Array:

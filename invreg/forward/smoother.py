@@ -33,15 +33,8 @@ class Smoothed:
         count, scales = values.shape[1], values.std(axis=0)
         features = Features(np.arange(count), values.mean(axis=0), np.where(scales, scales, 1), {})
         rows, prior = replace(rows, values=features(values)), np.eye(count) / PRIOR**2
-        search = Search(
-            rows,
-            features,
-            family,
-            prior * family.is_bounded,
-            n_strata,
-            held=np.eye(count),
-            detail=_DETAIL,
-        )
+        prior *= family.is_bounded
+        search = Search(rows, features, family, prior, n_strata, held=np.eye(count), detail=_DETAIL)
         return Smoothed(monotone(search.fit(0), rows, rows), rows)
 
     @property

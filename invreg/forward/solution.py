@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -29,7 +29,7 @@ from invreg.forward.search import IndexFit, Search, whitener
 from invreg.forward.spread import ErrorLaw, Sizes
 from invreg.smooth.covariance import Covariance, Test, working_wald
 from invreg.smooth.families import Classes, Family, Gaussian
-from invreg.smooth.fit import Equations, fit
+from invreg.smooth.fit import LEFT_OUT, Equations, fit
 from invreg.smooth.hazard import Hazard
 from invreg.smooth.observations import Observations, Source
 
@@ -116,23 +116,15 @@ class Solution:
             predictor = replace(predictor, links=links)
         # The last step is still taken, and leaves far less than this quarter of a variance each.
         tolerance = len(predictor.coefficients) / 4
-        return fit(
-            predictor,
-            found.family,
-            rows,
-            tolerance=tolerance,
-            tunings=1,
-            strengths=found.strengths,
-            is_exact=_is_linear,
-        )
+        finish = partial(fit, tolerance=tolerance, tunings=1, is_exact=_is_linear)
+        return finish(predictor, found.family, rows, strengths=found.strengths)
 
     @cached_property
     def fit(self) -> IndexFit:
         """Of the mean."""
         rows = self.data.every_row(self.data.features)
-        return monotone(
-            self._finished(self.search, self.start, self.bent, rows), self.search.rows, rows
-        )
+        found = self._finished(self.search, self.start, self.bent, rows)
+        return monotone(found, self.search.rows, rows)
 
     @cached_property
     def _sizes(self) -> Sizes:
@@ -163,14 +155,16 @@ class Solution:
         return self.data.features.only(list(kept_curves(self.fit)))[1]
 
     @cached_property
-    def _totals(self) -> tuple[Any, ...]:
-        mean, sample = pruned(self.fit)[0], self.search.rows
-        origins = (
-            (sample.values @ self._found).mean(axis=0),
-            self.fit.family.expected(sample).mean(axis=0),
-        )
-        take = partial(_totals, mean, self.fit.family, self._found[self._kept], *origins)
-        return origins[0], *self.data.every_row(mean.features).reduce(take)
+    def _origin(self) -> Array:
+        """Near the indices' means."""
+        return np.asarray((self.search.rows.values @ self._found).mean(axis=0))
+
+    @cached_property
+    def _totals(self) -> "_Totals":
+        mean, family = pruned(self.fit)[0], self.fit.family
+        usual = family.expected(self.search.rows).mean(axis=0)
+        take = partial(_totals, mean, family, self._found[self._kept], self._origin, usual)
+        return _Totals(*self.data.every_row(mean.features).reduce(take))
 
     def _slopes(self, found: IndexFit, rows: Observations, values: Array) -> tuple[Array, Array]:
         """Return Σ information × ∇η ∇η' over the noise, in the indices `values`, and the means."""
@@ -181,14 +175,11 @@ class Solution:
         gradients = predictor.gradients(own, rows) * np.sqrt(weights / len(rows))[:, None]
         turn = np.linalg.lstsq(values - values.mean(axis=0), own - own.mean(axis=0), rcond=None)[0]
         means = found.family.mean(predictor.eta(replace(rows, offset=None)))
-        rising = (
-            means @ np.arange(means.shape[1])
-            if isinstance(found.family, Classes) and means.shape[1] > 1
-            else means[:, 0]
-        )
-        return turn @ np.tensordot(gradients, gradients, ([0, 2], [0, 2])) @ turn.T, np.nan_to_num(
-            rising
-        )
+        rising = means[:, 0]
+        if isinstance(found.family, Classes) and means.shape[1] > 1:
+            rising = means @ np.arange(means.shape[1])
+        products = np.tensordot(gradients, gradients, ([0, 2], [0, 2]))
+        return turn @ products @ turn.T, np.nan_to_num(rising)
 
     @cached_property
     def _turn(self) -> tuple[Array, Array]:
@@ -197,16 +188,14 @@ class Solution:
         The mean's, and then the spread's, are turned to the principal axes of their slopes. The
         first of each rises with what it explains. Any other has its largest coefficient positive.
         """
-        weight, sums, squares = self._totals[1:4]
-        covariance = squares / weight - np.outer(sums, sums) / weight**2
-        whiten = whitener(covariance)
+        weight, sums, squares = self._totals[:3]
+        whiten = whitener(squares / weight - np.outer(sums, sums) / weight**2)
         rows, turn, start = self.search.rows, np.eye(len(whiten)), 0
         values, total = rows.values @ self._found @ whiten, np.zeros_like(whiten)
         for found in self._fits:
-            slopes, rising = self._slopes(
-                found, rows if found is self.fit else self._sizes(rows), values
-            )
-            own, total = slice(start, start := found.predictor.d), total + slopes
+            fitted = rows if found is self.fit else self._sizes(rows)
+            slopes, rising = self._slopes(found, fitted, values)
+            own, start, total = slice(start, found.predictor.d), found.predictor.d, total + slopes
             axes = np.linalg.eigh(slopes[own, own])[1][:, ::-1]
             loadings = self.fit.estimate.shapes.T @ self._found @ whiten[:, own] @ axes
             signs = loadings[abs(loadings).round(7).argmax(axis=0), np.arange(len(axes))]
@@ -214,68 +203,71 @@ class Solution:
             turn[own, own] = axes * np.where(signs < 0, -1, 1)
         return whiten @ turn, turn.T @ total @ turn
 
-    @cached_property
-    def model(self) -> IndexModel:
-        (turn, slopes), found, data = self._turn, self.fit, self.data
-        origin, weight, sums, _, errors, responses, ends = self._totals
-        mean, vectors, edf = pruned(found)[0], self._found @ turn, np.ones(len(data.features.kept))
-        reach = np.array([np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))])
-        mean = replace(mean, smooth=replace(mean.smooth, reach=reach))
-        edf[list(kept_curves(found))] = list(kept_curves(found).values())
-        importance, sample = np.zeros(len(data.terms)), self.search.rows
-        for at, term in enumerate(data.terms):
+    def _importance(self, vectors: Array) -> Array:
+        """Each term's share of the mean squared change in η, as it moves by its own spread."""
+        data, sample, sizes = self.data, self.search.rows, []
+        for term in data.terms:
             own = np.isin(data.features.owners, data.columns_of([term]))
             part = sample.values[:, own] @ vectors[own]
             part -= np.average(part, axis=0, weights=sample.case_weights)
-            importance[at] = sample.case_weights @ ((part @ slopes) * part).sum(axis=1)
-        variances = responses[1] - responses[0] ** 2 / weight
+            sizes.append(sample.case_weights @ ((part @ self._turn[1]) * part).sum(axis=1))
+        return np.asarray(np.divide(sizes, sum(sizes) or 1))
+
+    def _rsquared(self) -> Array:
+        found, data, totals = self.fit, self.data, self._totals
         if isinstance(found.family, Hazard):
             # Cox and Snell's 1 - (L₀ / L)^(2/n), which for normal errors is the usual R².
             flat = self.search.fit(0).predictor.over(data.features)
             null = Equations.at(flat, found.family, data.every_row(data.features)).deviance
-            errors, variances = np.exp([(found.equations.deviance - null) / weight]), np.ones(1)
-        elif isinstance(found.family, Classes):
+            return 1 - np.exp([(found.equations.deviance - null) / totals.weight])
+        errors, (sums, squares) = totals.errors, totals.responses
+        variances = squares - sums**2 / totals.weight
+        if isinstance(found.family, Classes):
             errors, variances = errors.sum(keepdims=True), variances.sum(keepdims=True)
+        return np.asarray(1 - errors / np.where(variances > 0, variances, np.nan))
+
+    @cached_property
+    def model(self) -> IndexModel:
+        (turn, slopes), found, totals = self._turn, self.fit, self._totals
+        mean, vectors, curves = pruned(found)[0], self._found @ turn, kept_curves(found)
+        reach = np.array([np.min(totals.ends, axis=(0, 1)), np.max(totals.ends, axis=(0, 1))])
         return IndexModel(
-            mean,
-            found.family,
-            vectors[self._kept],
-            -(origin + sums / weight) @ turn,
-            found.estimate.shapes.T @ vectors,
-            slopes.diagonal().copy(),
-            importance / (importance.sum() or 1),
-            edf,
-            link_edf(found),
-            float(found.edf.sum()),
-            1 - errors / np.where(variances > 0, variances, np.nan),
-            all(each.converged for each in self._fits),
-            self._terms_of(infinite(found)),
+            mean=replace(mean, smooth=replace(mean.smooth, reach=reach)),
+            family=found.family,
+            vectors=vectors[self._kept],
+            intercepts=-(self._origin + totals.sums / totals.weight) @ turn,
+            loadings=found.estimate.shapes.T @ vectors,
+            strengths=slopes.diagonal().copy(),
+            importance=self._importance(vectors),
+            curve_edf=np.array([curves.get(at, 1.0) for at in range(len(self.data.features.kept))]),
+            link_edf=link_edf(found),
+            edf=float(found.edf.sum()),
+            rsquared=self._rsquared(),
+            converged=all(each.converged for each in self._fits),
+            separating=self._terms_of(infinite(found)),
         )
 
+    def _hypothesis(self, terms: Sequence[Term]) -> Hypothesis:
+        data, variables = self.data, frozenset().union(*(term.variables for term in terms))
+        own, curved = data.columns_of(terms), data.columns_of([t for t in terms if t.curved])
+        others = data.columns_of([t for t in data.terms if not t.variables & variables])
+        return Hypothesis(own, curved, others, data.metric[np.ix_(own, own)])
+
     def _infer(self, term_sets: Sequence[Sequence[Term]]) -> tuple[list[Inference], list[Test]]:
-        data, hypotheses, parts = self.data, [], []
-        for terms in term_sets:
-            variables = frozenset().union(*(term.variables for term in terms))
-            others = [term for term in data.terms if not term.variables & variables]
-            curved = [term for term in terms if term.curved]
-            own, *rest = map(data.columns_of, (terms, curved, others))
-            hypotheses.append(Hypothesis(own, rest[0], rest[1], data.metric[np.ix_(own, own)]))
+        """Return the inference for the mean and for any spread, and the tests that join them."""
+        data, hypotheses = self.data, [self._hypothesis(terms) for terms in term_sets]
         testable = [each for each in hypotheses if len(each.columns)]
-        if self.fit.predictor.d:
-            parts.append(
-                infer(self.fit, data.all_curves, data.every_row(data.all_curves), testable)
-            )
-        else:
-            parts.append(infer(self.fit, data.features, data.every_row(data.features), []))
+        features, of_mean = (
+            (data.all_curves, testable) if self.fit.predictor.d else (data.features, [])
+        )
+        parts = [infer(self.fit, features, data.every_row(features), of_mean)]
         if self.n_spread:
             rows = data.every_row(data.features, self._sizes)
             parts.append(infer(self._spread, data.features.straight, rows, testable))
-        tests = map(
-            working_wald, zip(*(part.evidence for part in parts if part.evidence), strict=True)
-        )
-        return parts, [
-            next(tests, _UNTESTED) if len(each.columns) else _UNTESTED for each in hypotheses
-        ]
+        evidence = zip(*(part.evidence for part in parts if part.evidence), strict=True)
+        found = map(working_wald, evidence)
+        tests = [next(found, _UNTESTED) if len(each.columns) else _UNTESTED for each in hypotheses]
+        return parts, tests
 
     def test(self, term_sets: Sequence[Sequence[Term]]) -> list[Test]:
         """Test that each set of terms is in no direction."""
@@ -318,11 +310,8 @@ class Solution:
         return IndexInference(parts[0].covariance, loadings, rows, stand_ins)
 
     def _terms_of(self, columns: Any) -> list[int]:
-        return [
-            at
-            for at, term in enumerate(self.data.terms)
-            if np.isin(self.data.columns_of([term]), columns).any()
-        ]
+        owned = (self.data.columns_of([term]) for term in self.data.terms)
+        return [at for at, own in enumerate(owned) if np.isin(own, columns).any()]
 
     @cached_property
     def errors(self) -> ErrorLaw | None:
@@ -344,14 +333,25 @@ _UNTESTED = Test(0.0, 0, np.nan)
 def _is_linear(found: IndexFit) -> bool:
     """Whether it is least squares on one index, with one link that is and stays straight."""
     links = found.predictor.links
-    straight = (
-        link_edf(found) < 1e-3 and (abs(links[0, 0, 2:]) <= 1e-5 * abs(links[0, 0, 1:2])).all()
-    )
-    return (
-        isinstance(found.family, Gaussian)
-        and links[:, :, 0].size == found.predictor.d == 1
-        and bool(straight)
-    )
+    if not isinstance(found.family, Gaussian) or not links[:, :, 0].size == found.predictor.d == 1:
+        return False
+    slope, bends = abs(links[0, 0, 1]), abs(links[0, 0, 2:])
+    return link_edf(found) < LEFT_OUT and bool((bends <= 1e-5 * slope).all())
+
+
+class _Totals(NamedTuple):
+    """Weighted sums over the rows."""
+
+    weight: float
+    sums: Array
+    """Of the indices, and then of their products."""
+    squares: Array
+    errors: Array
+    """Squared."""
+    responses: Array
+    """Their first two powers."""
+    ends: list[Array]
+    """The extremes of the mean's indices, in each run."""
 
 
 def _totals(
@@ -362,7 +362,7 @@ def _totals(
     usual: Array,
     rows: Observations,
 ) -> tuple[Any, ...]:
-    """The moments of the indices and of the response, the squared errors, and the mean's range."""
+    """The fields of `_Totals`, with the indices less `origin` and the response less `usual`."""
     weights, indices = rows.case_weights, rows.values @ vectors - origin
     response, own = family.expected(rows), mean.indices(rows)
     errors = weights @ (response - family.mean(mean.eta(rows))) ** 2

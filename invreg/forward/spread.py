@@ -32,10 +32,8 @@ class Sizes:
 
     @staticmethod
     def of(mean: Tilting, rows: Observations) -> "Sizes":
-        shares, residuals = (
-            rows.case_weights / rows.case_weights.sum(),
-            rows.response - mean.eta(rows),
-        )
+        shares = rows.case_weights / rows.case_weights.sum()
+        residuals = rows.response - mean.eta(rows)
         usual = shares @ abs(residuals) + 1e-9 * rows.response.std(axis=0) + 1e-150
         skew = (shares @ np.tanh(1e3 * residuals / usual)).clip(-0.5, 0.5)
         return Sizes(mean.plain(), mean.shapes, skew, _FLOOR * usual)

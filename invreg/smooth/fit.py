@@ -22,6 +22,8 @@ _SWEEPS = 2
 """Of the blocks' strengths in a step. The second has the dispersion that the first has left."""
 _SLACK = 2.0
 """In units of φ√n, which is about the standard deviation of a deviance."""
+LEFT_OUT = 1e-3
+"""A block of the penalty is out of the fit if it has fewer effective degrees of freedom."""
 _EXACT = 1e-10
 """A step that leaves this share of the squares, or this share of η itself, fits exactly."""
 
@@ -140,17 +142,9 @@ class Equations(Generic[P]):
                 middle = units.middle
                 middle /= family.dispersion or pearson / n_values + 1e-300
         deviance = deviance if np.isfinite(every).all() else np.inf
-        sizes = nobs, n_values, squared / nobs
+        score, squares, sizes = every[-1, :-1], every[-1, -1], (nobs, n_values, squared / nobs)
         return Equations(
-            predictor,
-            family,
-            gram,
-            every[-1, :-1],
-            every[-1, -1],
-            deviance,
-            *sizes,
-            centring,
-            middle,
+            predictor, family, gram, score, squares, deviance, *sizes, centring, middle
         )
 
     def dispersion(self, step: Array, edf: float) -> float:
@@ -281,10 +275,8 @@ class Fit(Generic[P]):
     @property
     def kept(self) -> Array:
         """Whether each of the penalty's blocks is in the fit."""
-        return np.array(
-            [self.edf[block.positions].sum() > 1e-3 for block in self.predictor.penalty.blocks],
-            bool,
-        )
+        blocks = self.predictor.penalty.blocks
+        return np.array([self.edf[block.positions].sum() > LEFT_OUT for block in blocks], bool)
 
     def tuned(self) -> "Fit[P]":
         """Choose the strengths by the restricted likelihood of the working model."""

@@ -30,11 +30,8 @@ class Likelihood:
         eta: Eta, family: Family, rows: Source, df_resid: float, size: float = 1.0
     ) -> "Likelihood":
         """Read the rows, whose weights count `size` times. `family` is profiled at `eta`."""
-        deviance, pearson, nobs = rows.reduce(partial(_misfits, eta, family.held())) * [
-            size,
-            size,
-            1,
-        ]
+        deviance, pearson, nobs = rows.reduce(partial(_misfits, eta, family.held()))
+        deviance, pearson = size * deviance, size * pearson
         scale = family.nominal_dispersion or pearson / df_resid
         # Least squares has its likelihood at the likeliest variance.
         at = deviance / nobs if isinstance(family, Gaussian) else scale

@@ -2,12 +2,11 @@
 
 from functools import partial
 
-from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LassoCV
 from statsmodels.regression import dimred
 
 import invreg
-from tests.benchmarks import analysis, extremes, first_moment, partial_linear, wide
+from tests.benchmarks import analysis, extremes, first_moment, forward, partial_linear, wide
 from tests.benchmarks.first_moment import directions, inverse, simulate, sir, summary
 from tests.benchmarks.harness import Case
 from tests.benchmarks.second_moments import fit, peer_fit
@@ -25,15 +24,6 @@ def small():
     yield Case("a fit and `drop1`", shape, lambda: fitted().drop1())
     yield Case("a fit and `backward_elimination`", shape, lambda: fitted().backward_elimination())
     yield Case("`bootstrap`, 999 resamples", shape, partial(fitted().bootstrap, 1, rng=0))
-
-
-def forward():
-    for n, p, target in (5000, 10, 1 / 3), (1_000_000, 20, 1):
-        x = simulate(n, p)[0]
-        y = extremes.two_directions(x)
-        ours = partial(fit, invreg.MultiIndexRegression, y, x)
-        peer = "boosting", partial(HistGradientBoostingRegressor(random_state=0).fit, x, y), target
-        yield Case("`MultiIndexRegression`, d = 2 chosen", f"{n:,} × {p}", directions(ours), *peer)
 
 
 def many_rows():
@@ -82,5 +72,5 @@ def curves():
 
 
 def cases():
-    for group in small, forward, many_rows, many_predictors, curves:
+    for group in small, forward.headline, many_rows, many_predictors, curves:
         yield from group()
