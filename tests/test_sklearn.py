@@ -228,3 +228,22 @@ def test_the_regressor_reads_records_as_survival(data):
     medians = transformers.MultiIndexRegressor().fit(x, records).predict(x)
     assert_allclose(medians, res.predict())
     assert np.isinf(medians[x.a > 1]).all()
+
+
+def test_the_regressors_score_of_survival_is_the_concordance(data):
+    x, _, noise = data
+    life = (5 * noise * np.exp(x.a.to_numpy())).round()
+    records = np.rec.fromarrays([life < 8, life.clip(max=8)], names="dead,days")
+    regressor = transformers.MultiIndexRegressor(curves=False).fit(x, records)
+    risks, (dead, days) = x.to_numpy() @ regressor.components_[0], (records.dead, records.days)
+    first, second = np.nonzero(dead[:, None] & (days[:, None] < days + ~dead / 2))
+    assert regressor.score(x, records) == pytest.approx(np.mean(risks[first] > risks[second]))
+
+
+def test_the_regressor_has_curves_by_default():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (500, 3))
+    y = np.abs(x).sum(axis=1) + rng.normal(size=500) / 5
+    regressor = transformers.MultiIndexRegressor().fit(x[:400], y[:400])
+    assert regressor.n_components_ == 1
+    assert regressor.score(x[400:], y[400:]) > 0.9

@@ -1,20 +1,23 @@
 """The forward model as a transformer, a regressor and a classifier."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
 import invreg
 from invreg.core.arrays import Array
 from invreg.core.columns import Columns
 from invreg.core.rows import LocalRows
+from invreg.formula.survival import as_survival
 from invreg.forward.problem import MAX_D, MIN_GAIN
+from invreg.reduction.common.rule import Rule
 from invreg.reduction.common.target import MAX_COLUMNS
 from invreg.sklearn.base import (
     Transformer,
@@ -26,7 +29,7 @@ from invreg.sklearn.base import (
     read_weights,
     validated,
 )
-from invreg.smooth.observations import RUN
+from invreg.smooth.observations import RUN, Observations
 
 
 def _weighing(weights: Any) -> dict[str, Any]:
@@ -114,11 +117,27 @@ class _Predictor(BaseEstimator):  # type: ignore[misc]
         self._reading = results._fit.reading()
         return self
 
-    def _centres(self, X: Any) -> Array:
+    def _apply(self, X: Any, function: Callable[[Rule, Array], Array] = Rule.__call__) -> Array:
+        """Apply a function of the rule to the rows, by default for their means or medians."""
         check_is_fitted(self, "components_")
         x = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
         blocks = LocalRows(Columns.of(x)).blocks(size=RUN)
-        return np.concatenate([self._reading.rule(block.values) for block in blocks])
+        return np.concatenate([function(self._reading.rule, block.values) for block in blocks])
+
+
+def _log_hazards(rule: Rule, x: Array) -> Array:
+    return rule.predictor.eta(rule.read(Observations(x, response=x[:, :0])))[:, 0]
+
+
+def _concordance(risks: Array, times: Array, events: Array, weights: Array) -> float:
+    """Harrell's C: the share of the pairs of known order in which the riskier fails first."""
+    agreeing = total = 0.0
+    for at in np.flatnonzero(events):
+        later = (times > times[at]) | ((times == times[at]) & ~events)
+        pairs = weights[at] * weights[later]
+        agreeing += pairs @ (1 + np.sign(risks[at] - risks[later])) / 2
+        total += pairs.sum()
+    return float(agreeing / total) if total else np.nan
 
 
 class MultiIndexRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
@@ -129,7 +148,7 @@ class MultiIndexRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     n_components : int or "auto", default "auto"
         The number of directions. With "auto" it is estimated.
     curves : bool or list, default True
-        The columns that enter the directions through a curve. True is all with over two values.
+        The columns that enter the directions through a curve. True is every one that can bend.
     max_d, min_gain
         As for `invreg.MultiIndexRegression`.
 
@@ -160,8 +179,18 @@ class MultiIndexRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Return the predicted mean of each row, or its median survival time."""
-        centres = self._centres(X)
+        centres = self._apply(X)
         return np.asarray(self._reading.target.scaled(centres))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², or for records of survival the concordance of the fitted hazards."""
+        if not is_survival(y):
+            return float(super().score(X, y, sample_weight))
+        risks, records = self._apply(X, _log_hazards), as_survival(y)
+        weights = np.ones(len(risks)) if sample_weight is None else read_weights(sample_weight)
+        check_consistent_length(risks, y, weights)
+        events = np.asarray(records.event, bool)
+        return _concordance(risks, np.asarray(records.time, float), events, weights)
 
 
 class MultiIndexClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
@@ -209,7 +238,7 @@ class MultiIndexClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probabilities, in the order of `classes_`."""
-        centres, target = self._centres(X), self._reading.target
+        centres, target = self._apply(X), self._reading.target
         probabilities = np.zeros((len(centres), len(self.classes_)))
         # A class whose rows all had no weight is not among the levels.
         probabilities[:, list(target.levels or ())] = target.probabilities(centres)
