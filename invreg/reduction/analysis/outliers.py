@@ -8,15 +8,12 @@ from scipy.special import ndtr
 
 from invreg.core.arrays import Array
 from invreg.core.cases import group_members
-from invreg.forward.inference import baseline_of
 from invreg.forward.problem import Forward
 from invreg.forward.solution import Solution
-from invreg.outcome import follow_up
 from invreg.reduction.common.rule import Rule
 from invreg.reduction.common.target import FEWEST_IN_GROUP, Target, forward_of
 from invreg.sample.local import LocalSample
 from invreg.smooth.families import Classes, Family, Gaussian
-from invreg.smooth.hazard import Hazard
 from invreg.smooth.observations import Observations
 
 FAR = 10.0
@@ -64,15 +61,14 @@ def _screened(family: Family, rows: Observations) -> Array:
 def _tails(solution: Solution, rows: Observations) -> Array:
     """The probability of a response so far out, to its own side, given the predictors."""
     model, found, family = solution.model, solution.fit, solution.fit.family.held()
-    rows, fitted = Rule(model.mean, family).read(rows), solution.data.sample(model.features)
+    rule = Rule.of(solution)
+    rows, fitted = rule.read(rows), solution.data.sample(model.features)
     means = family.mean(eta := model.mean.eta(rows))
     if isinstance(family, Classes):
         return np.asarray(1 - abs(family.expected(rows) - means).max(axis=1))
-    if isinstance(family, Hazard):
-        every = solution.data.every_row(solution.data.features)
-        baseline = baseline_of(found, every, follow_up(every, family.n_strata))
+    if rule.baseline is not None:
         event = rows.response[:, 1]
-        later = np.exp(baseline.residuals(means[:, 0], rows) - event)
+        later = np.exp(rule.residuals(rows)[:, 0] - event)
         # The first events come before the baseline of the other rows has any hazard.
         return np.asarray(np.where((event > 0) & (later < 1), np.minimum(later, 1 - later), later))
     if solution.errors is None:

@@ -13,6 +13,7 @@ from invreg.core.saving import saved
 from invreg.forward.index import IndexPredictor
 from invreg.forward.inference import baseline_of
 from invreg.forward.smoother import Smoothed
+from invreg.forward.solution import Solution
 from invreg.forward.spread import ErrorLaw
 from invreg.outcome import Outcome, checked_means, follow_up, survival_table
 from invreg.reduction.common.target import Target
@@ -49,6 +50,15 @@ class Rule:
         covariance = link.estimate().covariance if intervals else None
         return Rule(link.predictor, outcome.family, baseline, covariance)
 
+    @staticmethod
+    def of(solution: Solution) -> "Rule":
+        """That of a forward fit, with no intervals."""
+        model, data, baseline = solution.model, solution.data, None
+        if isinstance(data.family, Hazard):
+            rows = data.every_row(data.features)
+            baseline = baseline_of(solution.fit, rows, follow_up(rows, data.rows.n_cells))
+        return Rule(model.mean, model.family, baseline)
+
     def read(self, rows: Observations) -> Observations:
         """Turn the predictors into features."""
         rows = replace(rows, values=self.predictor.features(rows.values))
@@ -67,7 +77,7 @@ class Rule:
         means = checked_means(self.family, self.predictor.eta(rows))
         if self.baseline is None:
             return means
-        return np.asarray(self.baseline.quantile(means[:, 0], rows)[:, None] + 0 * means)
+        return np.where(np.isnan(means), np.nan, self.baseline.quantile(means[:, 0], rows)[:, None])
 
     def __call__(self, predictors: Array) -> Array:
         """`centre` for bare predictors, with no groups or offset."""
@@ -79,9 +89,8 @@ class Rule:
             return [each[:, None] for each in self.baseline.intervals(self.estimate, rows, alpha)]
         linear = self.estimate.linear(rows)
         mean, (_, errors, *ends) = self.centre(rows), linear.intervals(alpha)
-        for level in (alpha / 2, 1 - alpha / 2) if self.errors else ():
-            assert self.errors is not None
-            ends.append(mean + self.errors.errors(rows, errors, level))
+        if self.errors is not None:
+            ends += [mean + self.errors.errors(rows, errors, q) for q in (alpha / 2, 1 - alpha / 2)]
         return [mean, errors, *ends]
 
     def survival(self, rows: Observations, times: Array, alpha: float | None) -> Array:

@@ -18,7 +18,7 @@ from invreg.forward.solution import IndexInference, IndexModel
 from invreg.outcome import Outcome
 from invreg.reduction.analysis.reduction import Reduction, Row
 from invreg.reduction.analysis.report import heading, row_facts, row_notes
-from invreg.reduction.common.rule import Reading
+from invreg.reduction.common.rule import Reading, Rule
 from invreg.reduction.common.target import Target, Verdict
 from invreg.reduction.migrations.averages import Average, frame
 from invreg.reduction.migrations.smoothers import Numbers
@@ -110,15 +110,18 @@ class _Older(ForwardReduction):
     def reading(self, d: int | None = None, intervals: bool = False) -> Reading:
         d = self.given if d is None else self.check_d(d, "predict")
         if d not in self.old.averages:
+            model: Any = self.model
             solution = self.forward.solution(self.d if d is None else d)
             warn(
                 "This file of 0.2.0 was saved before it made this prediction, so today's method "
                 "makes it from the file's rows. model.fit() gives the results that go with it.",
                 UserWarning,
             )
-            fitted = Fitted.of(solution, self.model._target, len(self.subspace.scale))  # type: ignore[attr-defined]
-            return Reading(self.target.for_new_rows, fitted.rule(intervals))
-        rule: Any = Average(self.old.averages[d], self.old.estimate.scaling, self.old.outcome)
+            fitted = Fitted.of(solution, model._target, len(self.subspace.scale))
+            self.old.averages[d] = fitted.rule(intervals=True)
+        rule: Any = self.old.averages[d]
+        if not isinstance(rule, Rule):
+            rule = Average(rule, self.old.estimate.scaling, self.old.outcome)
         return Reading(self.target.for_new_rows, rule)
 
     reducer, link = Reduction.reducer, Reduction.link
@@ -139,6 +142,7 @@ class _Older(ForwardReduction):
         model = replace(fits[self.d].model, rsquared=self.rsquared())
         fits[self.d] = replace(fits[self.d], model=model)
         self.reading()
+        self.steps()
         return replace(Reduction.without_data(self), fits=fits)
 
 

@@ -36,7 +36,9 @@ class Advice:
     @staticmethod
     def of(forward: Forward, d: int) -> "Advice":
         data, model = forward.data, forward.solution(d).model
-        curves = [data.terms.index(term) for term in forward.wanted_curves(d)]
+        # Halves that each gain by another direction have mostly found different terms' curves.
+        unsettled = d < forward.most_tested and forward.fault(d) == "halves differ"
+        curves = [data.terms.index(t) for t in forward.wanted_curves(d + 1 if unsettled else d)]
         rows, lines = data.sample(model.features), len(model.features.kept)
 
         def dominant(columns: Array, beyond: float) -> tuple[Array, Array]:
@@ -59,7 +61,8 @@ class Advice:
             return Advice(curves, float(gross.mean()))
         thirds = np.array_split(abs(y - means)[means[:, 0].argsort(), 0], 3)
         grows = np.median(thirds[-1]) > _LOPSIDED * np.median(thirds[0]) + 1e-3 * y.std()
-        shape = "has a spread that grows with its mean" if grows else None
+        # No family mends that in a response that can be negative.
+        shape = "has a spread that grows with its mean" if grows and y.min() >= 0 else None
         shape = "has skewed errors" if lopsided[0] or wild.any() else shape
         long_right_tail = skewed[0] and y.mean() >= np.median(y)
         remedy = "positive" if y.min() > 0 else "zeros" if (y % 1).any() else "counts"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +10,8 @@ from invreg.core.arrays import Array
 from invreg.core.later import Later
 from invreg.core.rows import LocalRows
 from invreg.core.saving import saved
-from invreg.forward.inference import baseline_of
 from invreg.forward.solution import IndexInference, IndexModel, Solution
 from invreg.forward.spread import ErrorLaw
-from invreg.outcome import follow_up
 from invreg.reduction.common.rule import Rule
 from invreg.reduction.common.target import Target
 from invreg.sample.local import LocalSample, RowFunction
@@ -50,10 +49,8 @@ class Fitted:
             family, df = model.family.held().profiled(rows, eta), data.rows.nobs - model.edf
             return target.outcome.likelihood(eta, family, rows, df)
 
-        def baseline() -> Baseline:
-            rows = data.every_row(data.features)
-            return baseline_of(solution.fit, rows, follow_up(rows, data.rows.n_cells))
-
+        errors: Any = Later(lambda: solution.errors)
+        baseline: Any = Later(lambda: Rule.of(solution).baseline)
         return Fitted(
             # A hazard's tables are sums over the rows at risk, which the baseline replaces.
             replace(model, family=data.family) if target.is_survival else model,
@@ -61,8 +58,8 @@ class Fitted:
             vectors,
             Later(lambda: solution.inference),
             Later(likelihood),
-            Later(lambda: solution.errors) if isinstance(data.family, Gaussian) else None,  # type: ignore[arg-type,return-value]
-            Later(baseline) if target.is_survival else None,
+            errors if isinstance(data.family, Gaussian) else None,
+            baseline if target.is_survival else None,
         )
 
     def rule(self, intervals: bool = False) -> Rule:

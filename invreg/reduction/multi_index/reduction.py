@@ -232,7 +232,7 @@ class ForwardReduction(Reduction):
         for d in self.fits:
             self.supported(d)  # Their intervals need it.
         bare = replace(super().without_data(), verdicts=copy(self.verdicts))
-        own = without_rows(self.sample, self.target, self.subspace, self.fits, self.tests)
+        own = without_rows(self.sample, self.subspace, self.fits, self.tests)
         return replace(bare, advice=self.advice.settled(), **own)
 
 

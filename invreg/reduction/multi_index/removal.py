@@ -4,7 +4,7 @@ A lone row's coefficient is fitted to its response, and the predictors' means an
 its values. So beside one, all three are let go. The other rows are predicted as before.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,12 +17,12 @@ from invreg.core.rows import Block, LocalRows
 from invreg.forward.features import Features
 from invreg.forward.solution import IndexInference
 from invreg.reduction.common.subspace import Subspace
-from invreg.reduction.common.target import Target
 from invreg.reduction.multi_index.fitted import Fitted
 from invreg.sample.local import LocalSample, Sample
 from invreg.sample.lone import find_lone
 from invreg.smooth.covariance import Covariance
 from invreg.smooth.smooths import smooth_over
+from invreg.smooth.survival import Baseline
 from invreg.stats.leverage import EXACT_FIT, Leverage
 
 
@@ -36,7 +36,6 @@ def _lone_rows(leverage: Leverage, block: Block) -> list[Array]:
 
 def without_rows(
     sample: Sample,
-    target: Target,
     subspace: Subspace,
     fits: dict[int, Fitted],
     tests: dict[tuple[int, ...], tuple[float, ...]],
@@ -44,11 +43,9 @@ def without_rows(
     """Return the last three by name, with no hold on the rows."""
     rows, side = sample.rows(_predictors, "remove_data"), sample.sides["predictors"]
     moments, fits = compress(rows), {d: settled(fitted) for d, fitted in fits.items()}
-    lone = find_lone(sample, _predictors, moments)
-    classes = lone.levels.get(
-        sample.sides["response"].factors[0].expression.name, np.zeros(1, bool)
-    )
-    if not lone.columns.any() and not (classes.any() and target.width > 2):
+    lone, response = find_lone(sample, _predictors, moments), sample.sides["response"].factors[0]
+    classes = lone.levels.get(response.expression.name, np.zeros(1, bool))
+    if not lone.columns.any() and not classes.any():
         return {"subspace": subspace, "fits": fits, "tests": dict(tests)}
     # Each form S⁻¹(x - mean) is constant in the other rows, at -1 / n of its value in its own.
     leverage, kept = Leverage.of(moments), subspace.kept
@@ -57,84 +54,93 @@ def without_rows(
     others = (rows.nobs * (moments.origin + moments.mean) - values)[:, kept] / (rows.nobs - 1)
     terms = np.array([lone.columns[term.columns].any() for term in side.terms])
     blank = np.where(terms, np.nan, 1).repeat([len(term.columns) for term in side.terms])
-    hide = partial(_hidden, forms, others, lone.columns[kept], terms, blank, classes)
-    fits = {d: hide(fitted) for d, fitted in fits.items()}
+    hide = _Withholding(forms, others, lone.columns[kept], terms, blank, classes)
     origin = np.zeros(len(blank))
     vectors, scale = subspace.vectors * blank[:, None], subspace.scale * blank
+    blanked = {key: (np.nan,) * 3 for key in tests if np.isnan(blank[[*key[1:]]]).any()}
     return {
         "subspace": Subspace(subspace.eigenvalues, vectors, kept, origin, origin, scale),
-        "fits": fits,
-        "tests": {
-            k: (np.nan,) * 3 if np.isnan(blank[[*k[1:]]]).any() else v for k, v in tests.items()
-        },
+        "fits": {d: hide(fitted) for d, fitted in fits.items()},
+        "tests": tests | blanked,
     }
 
 
-def _hidden(
-    forms: Array,
-    others: Array,
-    columns: Array,
-    terms: Array,
-    blank: Array,
-    classes: Array,
-    fitted: Fitted,
-) -> Fitted:
-    """`forms` are lone rows × kept predictors, and `others` the means without each such row."""
-    model, old = fitted.model, fitted.model.features
-    # The predictors get round origins and scales, which say nothing of any row.
-    scales = np.where(columns, 1, 2 ** np.log2(old.scales).round())
-    means = np.where(columns, 0, (old.means / scales).round() * scales)
-    p, stretch, shift = len(scales), scales / old.scales, (means - old.means) / old.scales
-    curves = {
-        at: replace(
-            c, knots=(c.knots - shift[at]) / stretch[at], reach=(c.reach - shift[at]) / stretch[at]
+@dataclass(frozen=True, eq=False)
+class _Withholding:
+    """Takes the lone rows out of a fit."""
+
+    forms: Array
+    """Lone rows × kept predictors: the combination that singles each out."""
+    others: Array
+    """The same shape: the predictors' means without each."""
+    columns: Array
+    """Whether each kept predictor is in a form. `terms` says the same of the terms."""
+    terms: Array
+    blank: Array
+    """For every predictor, NaN if its term is withheld, and else 1."""
+    classes: Array
+    """Whether each class of the response is lone."""
+
+    def _rounded(self, old: Features) -> Features:
+        """Give the predictors round origins and scales, which say nothing of any row."""
+        scales = np.where(self.columns, 1, 2 ** np.log2(old.scales).round())
+        means = np.where(self.columns, 0, (old.means / scales).round() * scales)
+        stretch, shift, curves = scales / old.scales, (means - old.means) / old.scales, {}
+        for at, curve in old.curves.items():
+            knots, reach = ((each - shift[at]) / stretch[at] for each in (curve.knots, curve.reach))
+            curves[at] = replace(curve, knots=knots, reach=reach)
+        return Features(old.kept, means, scales, curves)
+
+    def __call__(self, fitted: Fitted) -> Fitted:
+        model, old = fitted.model, fitted.model.features
+        new, p = self._rounded(old), len(old.kept)
+        stretch, shift = new.scales / old.scales, (new.means - old.means) / old.scales
+        constants = (self.forms * (new.means - self.others)).sum(axis=1)
+        lone = np.column_stack([self.forms * new.scales, constants]).T
+        lone = np.linalg.qr(lone)[0] if lone.size else lone
+
+        def moved(weights: Array, intercepts: Array) -> tuple[Array, Array]:
+            """Put indices on the new features, less their parts along the forms."""
+            affine = np.vstack([weights[:p] * stretch[:, None], intercepts + shift @ weights[:p]])
+            affine -= lone @ (lone.T @ affine)
+            return np.vstack([affine[:-1], weights[p:]]), affine[-1]
+
+        mean = model.mean
+        if len(mean.links) > 2 and self.classes.any():
+            mean = fitted.rule().without_classes(self.classes).predictor
+        if not len(mean.smooth.roughness):  # Its ends may be a lone row's index.
+            mean = replace(mean, smooth=smooth_over(np.zeros((1, mean.d)), np.ones(1), 0))
+        weights, intercepts = moved(mean.weights, mean.intercepts)
+        mean = replace(mean, features=new, weights=weights, intercepts=intercepts)
+        vectors, intercepts = moved(model.vectors, model.intercepts)
+        importance = np.where(self.terms, np.nan, model.importance)
+        model = replace(
+            model,
+            mean=mean,
+            vectors=vectors,
+            intercepts=intercepts,
+            loadings=model.loadings * self.blank[old.kept, None],
+            importance=importance / (np.nansum(importance) or 1),
         )
-        for at, c in old.curves.items()
-    }
-    lone = np.column_stack([forms * scales, (forms * (means - others)).sum(axis=1)]).T
-    lone = np.linalg.qr(lone)[0] if lone.size else lone
+        return replace(
+            fitted,
+            model=model,
+            vectors=fitted.vectors * self.blank[:, None],
+            inference=Later.known(self._variances(fitted)),
+            errors=None,
+            baseline=fitted.baseline and fitted.baseline.settled(_without_means),
+            lone=lone,
+        )
 
-    def moved(weights: Array, intercepts: Array) -> tuple[Array, Array]:
-        affine = np.vstack([weights[:p] * stretch[:, None], intercepts + shift @ weights[:p]])
-        affine -= lone @ (lone.T @ affine)
-        return np.vstack([affine[:-1], weights[p:]]), affine[-1]
+    def _variances(self, fitted: Fitted) -> IndexInference:
+        """Keep only the standard errors of the other terms' loadings."""
+        inference, model = fitted.inference(), fitted.model
+        own, blank = inference.of_loadings, self.blank[model.features.kept]
+        variances = own.matrix.diagonal() * blank.repeat(model.loadings.shape[1])
+        matrix = np.where(np.eye(len(variances)), variances, np.nan)
+        none = Covariance(np.empty((0, 0)), np.empty(0))
+        return IndexInference(none, Covariance(matrix, own.df), [], inference.stand_ins)
 
-    mean = (
-        fitted.rule().without_classes(classes).predictor
-        if len(model.mean.links) > 2 and classes.any()
-        else model.mean
-    )
-    (weights, intercepts), smooth = moved(mean.weights, mean.intercepts), mean.smooth
-    if not len(smooth.roughness):  # Its ends may be a lone row's index.
-        smooth = smooth_over(np.zeros((1, mean.d)), np.ones(1), 0)
-    features = Features(old.kept, means, scales, curves)
-    mean = replace(mean, features=features, weights=weights, intercepts=intercepts, smooth=smooth)
-    vectors, intercepts = moved(model.vectors, model.intercepts)
-    shown = np.where(terms, np.nan, model.importance)
-    model = replace(
-        model,
-        mean=mean,
-        vectors=vectors,
-        intercepts=intercepts,
-        loadings=model.loadings * blank[old.kept, None],
-        importance=shown / (np.nansum(shown) or 1),
-    )
-    own = fitted.inference().of_loadings
-    variances = own.matrix.diagonal() * blank[old.kept].repeat(vectors.shape[1])
-    matrix = np.where(np.eye(len(variances)), variances, np.nan)
-    none = Covariance(np.empty((0, 0)), np.empty(0))
-    inference = IndexInference(none, Covariance(matrix, own.df), [], fitted.inference().stand_ins)
-    baseline = fitted.baseline and fitted.baseline.settled(
-        lambda b: replace(b, means=b.means[..., :0])
-    )
-    own_vectors = fitted.vectors * blank[:, None]
-    return Fitted(
-        model,
-        fitted.mean_d,
-        own_vectors,
-        Later.known(inference),
-        fitted.likelihood,
-        None,
-        baseline,
-        lone,
-    )
+
+def _without_means(baseline: Baseline) -> Baseline:
+    return replace(baseline, means=baseline.means[..., :0])

@@ -38,6 +38,8 @@ def summarize(fit: ForwardReduction, alpha: float) -> Summary:
     panels = [_dimensions(fit), term_panel(fit), *coefficient_panels(fit, alpha)]
     notes = [_rule(fit), *_on_dimension(fit), *_on_coefficients(fit), *faults(fit).values()]
     notes += _advice(fit)
+    if np.isnan(model.importance).any():
+        notes.append("remove_data() has blanked the figures that would give away a lone row.")
     if len(fit.subspace.kept) > MOST_PREDICTORS:
         notes.append(f"Shown: the {MOST_PREDICTORS} largest. params and drop1() give all.")
     # Trials are no counts of equal cases, so freq_weights= must not be advised for them.
@@ -140,7 +142,7 @@ def _on_dimension(fit: ForwardReduction) -> list[str]:
         notes.append(f"d = {d} was given, not estimated.")
     elif d == fit.limits.tested < len(fit.subspace.kept):
         notes.append(f"The search stopped at d = {d}: more need more rows, or fewer predictors.")
-    elif d == fit.most_tested < len(fit.subspace.kept):
+    elif d == fit.most_tested < len(fit.subspace.kept) and not fit.advice().curves:
         notes.append(f"The search stopped at max_d = {d}. A larger max_d may find more directions.")
     if not supported:
         notes.append("With no direction, the terms are tested in a fit with a straight link.")
@@ -206,7 +208,7 @@ def _on_curves(fit: ForwardReduction) -> list[str]:
     """Say which straight terms want a curve, and why."""
     terms, stand_ins = fit.sample.sides["predictors"].terms, fit.fitted().inference().stand_ins
     if wanted := fit.advice().curves:
-        reason = "The further directions are mostly curvature."
+        reason = "Directions after the first are mostly curvature."
     else:
         wanted = sorted({at for own in stand_ins.values() for at in own if not terms[at].curved})
         reason = (
