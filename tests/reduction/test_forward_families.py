@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import expit
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
+from statsmodels.regression.linear_model import WLS
 
 import invreg
 from tests.graphics.scenes import points
@@ -77,8 +78,12 @@ def test_a_family_gives_the_glm(case):
     assert_allclose([res.llf, res.aic, res.deviance], [glm.llf, glm.aic, glm.deviance], atol=0.02)
     slopes = glm.params[1:]
     assert_allclose(res.directions().dir1, slopes / np.linalg.norm(slopes), atol=1e-3)
-    # An error lies between the model's own and the sandwich's.
-    low, high = np.sort([abs(each.tvalues[1:]) for each in (glm, glm.model.fit())], axis=0)
+    # An error lies between the model's own and HC2, which is that of the last weighted fit.
+    plain = glm.model.fit()
+    weights, slope = plain.model.weights, family.link.deriv(glm.fittedvalues)
+    working = (glm.model.endog - glm.fittedvalues) * slope
+    hc2 = WLS(working, glm.model.exog, weights).fit(cov_type="HC2").bse
+    low, high = np.sort([abs(slopes / errors[1:].to_numpy()) for errors in (plain.bse, hc2)], 0)
     assert res.tvalues.dir1.abs().between(0.95 * low, 1.05 * high).all()
     given = {key: value for key, value in options.items() if key != "weights"}
     errors = glm.get_prediction(DATA, **given).se_mean
