@@ -27,8 +27,9 @@ MAX_D = 4
 """The default limit on the dimension. A smoother in more indices needs very many rows."""
 MIN_GAIN = 0.1
 """The share of the remaining deviance that a further direction must remove, by default."""
-ORDINARY_SHARE = 0.8
-"""Of the level at d = 0. It costs the ordinary model's test at most a twelfth of its power."""
+ORDINARY_SHARE = 0.9
+"""Of the level at d = 0. Power is concave in the level, so the ordinary model's test keeps at
+least this share of its power."""
 _EXACT = 1e-7
 """A fit that leaves this share of the deviance has only the spline's error left."""
 
