@@ -137,7 +137,7 @@ class BasePath(ABC):
     def plot(
         self, lambdas: Any = (0, 0.3, 0.6, 1), *, fig: Figure | None = None, **options: Any
     ) -> Figure:
-        """Draw frames side by side on the same axes, as in Seo's Figures 2 to 4.
+        """Draw frames on the same axes, as in Seo's Figures 2 to 4.
 
         Parameters
         ----------

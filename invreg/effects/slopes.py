@@ -13,12 +13,11 @@ from invreg.core.arrays import Array
 from invreg.effects.averages import Number, Run, Sums
 from invreg.effects.marginal import MarginalEffects
 from invreg.effects.subject import Subject
-from invreg.forward.dimension import ALPHA
 from invreg.smooth.covariance import Covariance
 from invreg.tables.errors import listing
 
-_DECISIVE = 1e-3
-"""A term with a smaller p-value matters at any usual level."""
+_LEVELS = 1e-3, 0.1
+"""The least and the greatest at which tests are made."""
 
 
 def _effects(
@@ -62,8 +61,8 @@ def _widening(values: Array, own: Covariance, owners: Array, tests: Mapping[str,
     for name, pvalue in tests.items():
         at = np.flatnonzero((owners == name) & ~np.isnan(t))
         least = 2 * len(at) * stdtr(own.df[at], -t[at]).min(initial=1)
-        if len(at) and pvalue >= _DECISIVE and least < min(pvalue, ALPHA):
-            factors[at] = (t[at] / -stdtrit(own.df[at], min(pvalue, 0.9) / 2 / len(at))).max()
+        if len(at) and pvalue >= _LEVELS[0] and least < (wanted := min(pvalue, _LEVELS[1])):
+            factors[at] = (t[at] / -stdtrit(own.df[at], wanted / 2 / len(at))).max()
     return factors
 
 

@@ -228,7 +228,7 @@ def test_an_effect_that_stands_in_for_a_curve_is_not_significant():
     data = pd.DataFrame({"z": z, "x": z**2 + rng.normal(0, 0.25, 500), "w": rng.normal(size=500)})
     data["y"] = z**2 + 3 * data.w + rng.normal(0, 0.5, 500)
     res = M("y ~ z + x + w", data).fit(1)
-    assert res.get_margeff().pvalues["x"] == pytest.approx(min(res.drop1().pvalue["x"], 0.9))
+    assert res.get_margeff().pvalues["x"] == pytest.approx(min(res.drop1().pvalue["x"], 0.1))
     assert smf.ols("y ~ z + x + w", data).fit().pvalues["x"] < 1e-20
 
 

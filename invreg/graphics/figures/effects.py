@@ -1,14 +1,13 @@
 """A panel for each variable's effect."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from invreg.graphics.figures.canvas import footnote, get_panels, literal, wrapped
 from invreg.graphics.scene import CURVE_COLOR, GROUP_COLORS, EffectPanel
@@ -21,9 +20,9 @@ _MOST_TICKS = 12
 
 
 def plot_effects(panels: Sequence[EffectPanel], note: str, fig: Figure | None) -> Figure:
-    """Draw them two abreast, on one vertical scale, so that their sizes can be compared."""
+    """Draw them two abreast, which a phone can show, each on its own vertical scale."""
     size = (3.0, 2.4) if len(panels) > 1 else (5.6, 3.8)
-    fig, axes = get_panels(fig, len(panels), min(len(panels), 2), size=size, sharey=True)
+    fig, axes = get_panels(fig, len(panels), min(len(panels), 2), size=size)
     names = panels[0].curves
     colors = [GROUP_COLORS[k % len(GROUP_COLORS)] for k in range(len(names))] or [CURVE_COLOR]
     for ax, panel in zip(axes, panels, strict=True):
@@ -33,16 +32,9 @@ def plot_effects(panels: Sequence[EffectPanel], note: str, fig: Figure | None) -
         widths *= 0.5 if panel.levels else 1
         ax.bar(*bars, widths, color="0.78", transform=ax.get_xaxis_transform(), gid="density")
         ax.set_xlabel(wrapped(panel.xlabel))
+        _frame(ax, panel)
     for ax in axes[::2]:
         ax.set_ylabel(wrapped(panels[0].ylabel, 26))
-    if panels[0].is_ratio:
-        with np.errstate(divide="ignore"):
-            logs = [replace(panel, bands=np.log(panel.bands)) for panel in panels]
-        axes[0].set(yscale="log", ylim=np.exp(_view(logs)))
-        axes[0].yaxis.set(major_locator=LogLocator(2), major_formatter="{x:g}")
-        axes[0].minorticks_off()
-    else:
-        axes[0].set_ylim(_view(panels))
     if names:
         keys = [Line2D([], [], color=color) for color in colors], [*map(literal, names)]
         title, count = literal(panels[0].curves_title), min(len(names), 4)
@@ -52,17 +44,25 @@ def plot_effects(panels: Sequence[EffectPanel], note: str, fig: Figure | None) -
     return fig
 
 
-def _view(panels: Sequence[EffectPanel]) -> tuple[float, float]:
+def _frame(ax: Axes, panel: EffectPanel) -> None:
     """Hold the bands among the data, and a little more of them beyond; and leave room for bars."""
-    firm = np.concatenate([panel.bands[:, panel.inside].ravel() for panel in panels])
-    every = np.concatenate([panel.bands.ravel() for panel in panels])
-    if not len(firm := firm[np.isfinite(firm)]):
-        return 0, 1
+    with np.errstate(divide="ignore"):
+        every = np.log(panel.bands) if panel.is_ratio else panel.bands
+    if not len(firm := (own := every[:, panel.inside])[np.isfinite(own)]):
+        return
     reach = _BAND_REACH * np.ptp(firm)
     low = max(np.nanmin(every), firm.min() - reach)
     high = min(np.nanmax(every), firm.max() + reach)
-    span = high - low or abs(high) or 1
-    return low - (_BARS + 0.06) * span, high + 0.05 * span
+    span = high - low if high - low > 1e-9 * abs(high) else abs(high) or 1
+    view = np.array([low - (_BARS + 0.06) * span, high + 0.05 * span])
+    if not panel.is_ratio:
+        ax.set_ylim(*view)
+        return
+    ax.set(yscale="log", ylim=np.exp(view))
+    ax.axhline(1, color="0.4", linewidth=0.8, zorder=0)
+    ticks = LogLocator(subs=(1, 2, 5) if span < 5 else (1,)) if span > 1.5 else MaxNLocator(5)
+    ax.yaxis.set(major_locator=ticks, major_formatter="{x:g}")
+    ax.minorticks_off()
 
 
 def _curves(ax: Axes, panel: EffectPanel, colors: Sequence[str]) -> None:

@@ -49,7 +49,7 @@ def plot_overlay(scene: Scene, curves: Mapping[str, Frame], ax: Axes | None) -> 
 def plot_frames(scene: Scene, lambdas: Sequence[float], fig: Figure | None) -> Figure:
     """Draw a panel for each λ, all with the same axes."""
     own_figure = fig is None
-    fig, panels = get_panels(fig, len(lambdas), size=(2.7, 3.3), sharex=True, sharey=True)
+    fig, panels = get_panels(fig, len(lambdas), size=(2.9, 2.6), sharex=True, sharey=True)
     frames = [scene.frame(value) for value in lambdas]
     ranges = scene.limits(frames)
     for ax, value, frame in zip(panels, lambdas, frames, strict=True):
