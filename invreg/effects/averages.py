@@ -204,14 +204,14 @@ class Run:
             places, each = averager.owners[name], []
             for at, value in enumerate(values):
                 if name in alone:
-                    each.append(self.with_columns(places, table[at, places], self.rows))
+                    each.append(self._with_columns(places, table[at, places], self.rows))
                 else:
                     rows = averager.observe(self.sample.with_values({name: value}))
-                    each.append(self.with_columns(places, rows.values[:, places], rows))
+                    each.append(self._with_columns(places, rows.values[:, places], rows))
             found[name] = Sums(*map(np.stack, zip(*each, strict=True)))
         return found
 
-    def with_columns(self, places: Array, new: Array, rows: Observations) -> Sums:
+    def _with_columns(self, places: Array, new: Array, rows: Observations) -> Sums:
         """Replace some columns, and take the strata from `rows`. The sums are of one setting."""
         change, weights = new - self.rows.values[:, places], self.weights
         t = self.t + np.dot(change, self.averager.indexed.weights[places])

@@ -12,6 +12,7 @@ from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
 from invreg.core.saving import saved
 from invreg.effects.averages import Run, Sums
+from invreg.effects.indexed import Indices
 from invreg.effects.subject import Subject
 from invreg.graphics.scene import EffectPanel
 from invreg.sample.raw_variables import RawVariable
@@ -83,7 +84,7 @@ class EffectCurve:
         return EffectPanel(*labels, *marks, is_ratio=isinstance(self.family, Scale))
 
 
-def _grid(variable: RawVariable) -> tuple[Sequence[Any], bool]:
+def grid_of(variable: RawVariable) -> tuple[Sequence[Any], bool]:
     """Return the values that show a variable, and whether they are levels."""
     if variable.kind == "factor":
         return variable.levels, True
@@ -128,24 +129,21 @@ def _histogram(
     return edges, shares / shares.sum()
 
 
-def _curve(name: str, values: Sequence[Any], origin: str | None, run: Run) -> Sums:
-    """`origin` is what is taken off: the "first" value's figures, or those of the "rows"."""
-    sums = run.at({name: values})[name]
-    if origin == "rows":
-        base = run.with_columns(np.empty(0, np.intp), np.empty(0), run.rows)
-        return Sums(*map(np.subtract, sums, base))
-    return Sums(*(own - own[0] for own in sums)) if origin else sums
+def _curve(name: str, values: Sequence[Any], reference: list[Any], run: Run) -> Sums:
+    """The figures at a `reference` value, if there is one, are taken off."""
+    sums = run.at({name: [*reference, *values]})[name]
+    return Sums(*(own[1:] - own[0] for own in sums)) if reference else sums
 
 
 def effect_curve(subject: Subject, name: str, at: Any, scale: str) -> EffectCurve:
     if scale not in ("response", "link", "index"):
         raise ValueError(f"scale must be 'response', 'link' or 'index', not {scale!r}.")
     variable = subject.variable(name)
-    grid, is_levels = _grid(variable)
+    grid, is_levels = grid_of(variable)
     values = list(grid) if at is None else [*grid, *_asked(variable, at)]
     family, columns, meaning = subject.family, subject.columns, subject.mean_name
     family, units = Classes(2) if isinstance(family, Classes) else family, subject.units
-    if scale == "index" and subject.smoothed is None:
+    if scale == "index" and isinstance(subject.indexed, Indices):
         columns = pd.Index([f"dir{k + 1}" for k in range(subject.indexed.n_free)], name="direction")
         columns, meaning, output = columns if len(columns) > 1 else None, "change in index", "index"
     else:
@@ -156,25 +154,25 @@ def effect_curve(subject: Subject, name: str, at: Any, scale: str) -> EffectCurv
         meaning = f"change in {meaning}" if scale == "index" else meaning
     if output != "response":
         family, units = Scale() if scale == "response" else Gaussian(), (0, 1)
-    is_change = subject.is_survival or scale == "index"
-    figures = partial(
-        _curve, name, values, ("first" if is_levels else "rows") if is_change else None
-    )
+    reference = []
+    if subject.is_survival or scale == "index":
+        reference = [grid[0] if is_levels else np.median(variable.values.floats())]
+    figures = partial(_curve, name, values, reference)
 
     found, covariance = subject.average(figures, (output,))
     estimates, centres, counts = found.values, found.values, found.counts
-    if subject.smoothed is not None:
-        estimates = subject.average(figures, (output,), indexed=subject.smoothed)[0].values
     slopes = np.ones(len(centres))
     if output == "response":
         centres = family.link(centres)
-        slopes = abs(family.slope(centres)).clip(1e-300)
+        slopes = np.where((own := family.slope(centres)) == 0, 1e-300, own)
     else:
         estimates = family.mean(estimates)
+    if subject.to_centre is not None:
+        centres = centres + found.gradients @ subject.to_centre / slopes
     by_group = np.arange(len(centres)).reshape(len(counts), len(values), -1)
     places = by_group.swapaxes(1, 2).reshape(-1, len(values))
     blank = np.where(subject.unreached(name, values), np.nan, 0)
-    errors = np.sqrt(covariance.matrix.diagonal().clip(0)) / slopes
+    errors = np.sqrt(covariance.matrix.diagonal().clip(0)) / abs(slopes)
     errors += np.nan if name in subject.infinite else 0
     shown = slice(0 if at is None else len(grid), None)
     parts = [part for part in (subject.groups, columns) if part is not None]

@@ -44,13 +44,11 @@ class Indices(Indexed):
     """The forward model's."""
 
     predictor: IndexPredictor
-    vectors: Array
-    """Columns × the indices that are reported."""
+    reported: Array
 
     def __post_init__(self) -> None:
         own = self.predictor
         self.n_free, self.weights, self.intercepts = own.d, own.weights, own.intercepts
-        self.reported = np.linalg.lstsq(own.weights, self.vectors[:, : own.d], rcond=None)[0]
 
     def linearise(self, rows: Observations) -> tuple[Array, list[Design]]:
         # With no columns, the intercepts are the indices.

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from functools import cached_property
+from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from invreg.effects.curves import EffectCurve, effect_curve
+from invreg.effects.curves import EffectCurve, effect_curve, grid_of
 from invreg.effects.marginal import MarginalEffects
 from invreg.effects.slopes import marginal_effects
 from invreg.effects.subject import MOST_ROWS, Subject
@@ -25,14 +25,10 @@ _MOST_PANELS = 12
 class Effects:
     """Those of one results object. What is computed is kept, and outlives the rows."""
 
-    def __init__(self, make: Callable[[], Subject], nobs: int) -> None:
-        """`make` raises `NotAvailable` if the rows were removed."""
-        self._make, self._is_small = make, nobs <= MOST_ROWS
+    def __init__(self, make: Callable[[bool], Subject], nobs: int) -> None:
+        """`make` is told whether it is for bands. Without the rows it raises `NotAvailable`."""
+        self._subject, self._is_small = cache(make), nobs <= MOST_ROWS
         self.kept: Kept = {}
-
-    @cached_property
-    def _subject(self) -> Subject:
-        return self._make()
 
     def without_rows(self, withheld: Collection[str] | None) -> Kept:
         """`withheld` names the variables whose coefficients were let go of, if anything was."""
@@ -44,14 +40,15 @@ class Effects:
     def average(self, by: str | None, every_row: bool) -> MarginalEffects:
         key = "average", _column(by), every_row or self._is_small
         if key not in self.kept:
-            self.kept[key] = marginal_effects(self._subject.grouped(by), key[2])
+            self.kept[key] = marginal_effects(self._subject(False).grouped(by), key[2])
         found: MarginalEffects = self.kept[key]
         return found
 
     def curve(self, name: str, at: Any, by: str | None, scale: str) -> EffectCurve:
         values = None if at is None else tuple(np.ravel(at).tolist())
         if (key := ("curve", _column(by), name, values, scale)) not in self.kept:
-            self.kept[key] = effect_curve(self._subject.grouped(by), name, at, scale)
+            is_levels = grid_of(self._subject(False).variable(name))[1]
+            self.kept[key] = effect_curve(self._subject(not is_levels).grouped(by), name, at, scale)
         found: EffectCurve = self.kept[key]
         return found
 
@@ -130,13 +127,13 @@ def effect(
         factor has its own 1 − `alpha` interval.
     scale : {"response", "link", "index"}, default "response"
         "link" averages the linear predictor. "index" gives the variable's curve inside each
-        index, less its mean.
+        index, as its change from the median or the first level.
 
     Returns
     -------
     DataFrame
         ``estimate``, ``lower`` and ``upper``, indexed by the values, after any group and class.
-        For a survival time they are hazard ratios, against the average row or the first level.
+        For a survival time they are hazard ratios, against the median or the first level.
 
     Examples
     --------

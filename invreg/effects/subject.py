@@ -49,10 +49,10 @@ class Subject:
     """What the mean is, as an axis would name it."""
     units: tuple[float, float] = (0, 1)
     """The response's values where the mean is 0 and 1."""
-    smoothed: Indexed | None = None
-    """The estimate that curves show, if it is not the one at the centre of their bands."""
     tests: Mapping[str, float] = field(default_factory=dict)
     """For some variables, the least p-value among the tests of their terms."""
+    to_centre: Array | None = None
+    """For curves, the step to the less smooth fit that their bands are centred on."""
     infinite: frozenset[str] = frozenset()
     """The variables that predict some rows perfectly, and so have no standard errors."""
     aliased: frozenset[str] = frozenset()
@@ -218,10 +218,9 @@ class Subject:
         figures: Callable[[Run], Sums],
         scales: tuple[str, ...],
         every_row: bool = False,
-        indexed: Indexed | None = None,
     ) -> tuple[Means, Covariance]:
         """Return the means of some figures, and their covariance with the rows taken as given."""
-        averager = replace(self._averager, scales=scales, indexed=indexed or self.indexed)
+        averager = replace(self._averager, scales=scales)
         if every_row and self.some.nobs < self.sample.nobs:
             found = self.sample.summarise(partial(means, averager, figures, 1), "get_margeff")
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,11 +25,14 @@ def _sources(sample: Sample, sides: Sequence[str]) -> list[Sequence]:  # type: i
     return [[z_expression(sample)], *(term.expressions for term in terms for _ in term.columns)]
 
 
-def subject_of(sample: Sample, outcome: Outcome, fits: NestedFits, linear: list[str]) -> Subject:
+def subject_of(
+    sample: Sample, outcome: Outcome, fits: NestedFits, linear: list[str], for_bands: bool
+) -> Subject:
     """`linear` are the linear sides that the fit uses."""
     sample.require_rows("An effect that was not computed before remove_data()")
     spline, sources = fits.end.spline, _sources(sample, linear)
-    fit, estimate, sides = spline.fit, spline.unbiased(), [*linear, COMPACT]
+    fit, sides = spline.fitted(), [*linear, COMPACT]
+    shown = fit if for_bands else replace(fit, heights=fit.unsmoothed)
     with suppress(NotAvailable):
         check_linked(sample, fits, "")
         sides += ["groups"] * ("groups" in sample.sides and not isinstance(fit.family, Hazard))
@@ -40,12 +44,12 @@ def subject_of(sample: Sample, outcome: Outcome, fits: NestedFits, linear: list[
         sides,
         Reader(outcome.for_new_rows, linear, fit),
         sources,
-        CurveAndLine(estimate.predictor, len(sources)),  # type: ignore[arg-type]
+        CurveAndLine(shown.predictor, len(sources)),
         fit.family,
-        estimate.covariance,
+        spline.unbiased().covariance,
         sample.response.names[:1],
         Scale.mean_name(sample, fit.family),
-        smoothed=CurveAndLine(fit.predictor, len(sources)),
+        to_centre=np.append(fit.unsmoothed - shown.heights, 0 * fit.params),
         aliased=frozenset(name for at in aside for e in sources[at] for name in e.variables),
         notes=[note] * (not fits.end.reports_spline),
     )

@@ -17,7 +17,7 @@ KINDS = ["numeric", "binary", "counts", "survival", "clustered"]
 SHAPES = {
     "straight": lambda u, v: 0.7 * u,
     "bent": lambda u, v: 1.2 * np.tanh(u),
-    "two": lambda u, v: 1.5 * np.tanh(u) + 1.5 * np.sqrt(1 + 2 * v**2) - 2.4,
+    "two": lambda u, v: 1.5 * np.tanh(u) + 3 * np.tanh(v) ** 2 - 1.2,
 }
 POISSON = sm.families.Poisson()
 
@@ -88,7 +88,7 @@ def measure(res, names, mean, x, binary, at, kind):
     band = res.effect(names[at])
     curve = np.array([mean(set_to(x, at, value)).mean() for value in band.index])
     if kind == "survival":
-        curve = np.exp(curve - mean(x).mean())
+        curve = np.exp(curve - mean(set_to(x, at, np.median(x[:, at]))).mean())
     inside = (band.lower <= curve + 1e-9) & (curve - 1e-9 <= band.upper)
     return {"intervals": np.mean((lower <= truth) & (truth <= upper)), "band": inside.all()}
 

@@ -1,6 +1,7 @@
 """The forward model as its effects need it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from invreg.core.errors import NotAvailable
 from invreg.effects.indexed import Indices
 from invreg.effects.subject import Subject
 from invreg.formula.design import Term
+from invreg.forward.undersmoothing import undersmoothed
 from invreg.reduction.analysis.term_tests import test_each_term
 from invreg.reduction.multi_index.reduction import ForwardReduction
 
@@ -16,13 +18,18 @@ def _variables(terms: Iterable[Term]) -> frozenset[str]:
     return frozenset(name for term in terms for e in term.expressions for name in e.variables)
 
 
-def subject_of(fit: ForwardReduction) -> Subject:
+def subject_of(fit: ForwardReduction, for_bands: bool) -> Subject:
     fit.sample.require_rows("An effect that was not computed before remove_data()")
     sample, target, model = fit.sample, fit.target, fit.fitted().model
     if model.mean is None:
         raise NotAvailable("Results saved by 0.2.0 have no effects. Fit again.")
     reading, terms = fit.reading(intervals=True), sample.sides["predictors"].terms
-    by_column, features = [term for term in terms for _ in term.columns], model.features
+    predictor, step, covariance = model.mean, None, reading.rule.estimate.covariance
+    if for_bands and predictor.d:
+        predictor, step, covariance = undersmoothed(fit.forward.solution(fit.d))
+        reading = replace(reading, rule=replace(reading.rule, predictor=predictor))
+    by_column, features = [term for term in terms for _ in term.columns], predictor.features
+    turn = np.linalg.lstsq(model.mean.weights, model.vectors[:, : predictor.d], rcond=None)[0]
     tests: dict[str, float] = {}
     for term, pvalue in zip(terms, test_each_term(fit, "forward", None)["pvalue"], strict=True):
         tests |= {name: np.fmin(pvalue, tests.get(name, np.nan)) for name in _variables([term])}
@@ -40,13 +47,14 @@ def subject_of(fit: ForwardReduction) -> Subject:
         sides,
         reading.observations,
         [by_column[at].expressions for at in features.kept[features.owners]],
-        Indices(model.mean, model.vectors),
+        Indices(predictor, turn),
         model.family,
-        reading.rule.estimate.covariance,
+        covariance,
         labels,
         meaning,
         units,
         tests={k: p for k, p in tests.items() if k not in sample.design.variables(sides[1:])},
+        to_centre=step,
         infinite=_variables(terms[at] for at in model.separating),
         aliased=_variables(by_column[at] for at in np.delete(range(len(by_column)), features.kept)),
     )
