@@ -236,6 +236,22 @@ def test_an_effect_that_stands_in_for_a_curve_is_not_significant():
     assert smf.ols("y ~ z + x + w", data).fit().pvalues["x"] < 1e-20
 
 
+def test_a_direction_that_is_left_out_is_named():
+    assert "compare fit(2)" in " ".join(MODELS["two directions"](DATA).fit(1).get_margeff()._notes)
+    assert "compare" not in str(fitted("two directions").get_margeff().summary())
+
+
+def test_bands_allow_for_a_bend_that_the_fit_leaves_out():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(30):
+        x = rng.normal(size=300)
+        res = invreg.MultiIndexRegression(x + 0.07 * x**2 + rng.normal(size=300), x[:, None]).fit(1)
+        band = res.effect("x1")
+        truth = band.index + 0.07 * band.index**2
+        covered.append(((band.lower <= truth) & (truth <= band.upper)).all())
+    assert np.mean(covered) > 0.85
+
+
 def test_what_cannot_be_estimated_is_blank():
     data = DATA[(DATA.g != "w") | (DATA.e == 0)].assign(twice=2 * DATA.a)
     with pytest.warns(invreg.CollinearityWarning):

@@ -114,6 +114,10 @@ def forward(table, cell, rng):
     at = rng.choice(np.flatnonzero(~binary))
     row = measure(res, names, lambda rows: scale(eta(rows)), x, binary, at, kind)
     row["d right"] = res.mean_dimension == 1 + (shape == "two")
+    if shape == "two":
+        given = res if res.dimension == 2 else res.model.fit(2)
+        own = measure(given, names, lambda rows: scale(eta(rows)), x, binary, at, kind)
+        row |= {f"{key}, given d": value for key, value in own.items()}
     return row | (beside_ordinary(res, kind, data, names) if shape == "straight" else {})
 
 
@@ -163,9 +167,9 @@ def halves(table, _, rng):
 
 
 STUDIES = {
-    **{s: (forward, TABLES, [f"{k} {s}" for k in KINDS], 20) for s in SHAPES},
-    "curve": (additive, TABLES, [f"{kind} s" for kind in KINDS], 20),
-    "partition": (additive, TABLES, [f"{kind} partition" for kind in KINDS], 20),
+    **{s: (forward, TABLES, [f"{k} {s}" for k in KINDS], 8) for s in SHAPES},
+    "curve": (additive, TABLES, [f"{kind} s" for kind in KINDS], 8),
+    "partition": (additive, TABLES, [f"{kind} partition" for kind in KINDS], 8),
     "halves": (halves, list(REAL), ["real"], 30),
 }
 

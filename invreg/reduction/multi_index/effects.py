@@ -9,6 +9,7 @@ from invreg.core.errors import NotAvailable
 from invreg.effects.indexed import Indices
 from invreg.effects.subject import Subject
 from invreg.formula.design import Term
+from invreg.forward.dimension import ALPHA
 from invreg.forward.undersmoothing import undersmoothed
 from invreg.reduction.analysis.term_tests import test_each_term
 from invreg.reduction.multi_index.reduction import ForwardReduction
@@ -16,6 +17,17 @@ from invreg.reduction.multi_index.reduction import ForwardReduction
 
 def _variables(terms: Iterable[Term]) -> frozenset[str]:
     return frozenset(name for term in terms for e in term.expressions for name in e.variables)
+
+
+def _left_out(fit: ForwardReduction) -> list[str]:
+    """A direction that is not worth having for prediction may still move the effects."""
+    if (
+        (d := fit.d) >= fit.most_tested
+        or fit.verdict(d).of_spread
+        or fit.verdict(d).test[2] >= ALPHA
+    ):
+        return []
+    return [f"The errors do not allow for dir{d + 1}, which is significant: compare fit({d + 1})."]
 
 
 def subject_of(fit: ForwardReduction, for_bands: bool) -> Subject:
@@ -55,6 +67,7 @@ def subject_of(fit: ForwardReduction, for_bands: bool) -> Subject:
         units,
         tests={k: p for k, p in tests.items() if k not in sample.design.variables(sides[1:])},
         to_centre=step,
+        notes=_left_out(fit),
         infinite=_variables(terms[at] for at in model.separating),
         aliased=_variables(by_column[at] for at in np.delete(range(len(by_column)), features.kept)),
     )
