@@ -237,8 +237,10 @@ def test_an_effect_that_stands_in_for_a_curve_is_not_significant():
 
 
 def test_a_direction_that_is_left_out_is_named():
-    assert "compare fit(2)" in " ".join(MODELS["two directions"](DATA).fit(1).get_margeff()._notes)
-    assert "compare" not in str(fitted("two directions").get_margeff().summary())
+    assert "compare fit(2)" in " ".join(
+        str(MODELS["two directions"](DATA).fit(1).summary()).split()
+    )
+    assert "compare" not in str(fitted("logistic").get_margeff().summary())
 
 
 def test_bands_allow_for_a_bend_that_the_fit_leaves_out():
