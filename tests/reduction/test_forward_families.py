@@ -125,6 +125,7 @@ def test_an_offset_predicts_from_the_formula_and_never_from_an_arrays_name():
     assert_allclose(written.predict(new), expected, rtol=1e-3)
     named = fit(f"deaths ~ {RIGHT}", DATA, family=POISSON, exposure="people")
     assert_allclose(named.predict(new), expected, rtol=1e-3)
+    assert "Exposure: people" in words(named)
     array = fit(f"deaths ~ {RIGHT}", DATA, family=POISSON, offset=np.log(DATA.people))
     with pytest.raises(ValueError, match="Pass offset="):
         array.predict(new)

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import invreg
 from tests.reduction.test_multi_index import fit, words
 from tests.test_removed_data import ALONE, covariance_leaks, people, places_of, state
+from tests.test_saving import FOLDER, NEW
 
 
 @pytest.mark.filterwarnings("ignore:Separation")
@@ -56,3 +57,12 @@ def test_a_file_of_200_predictors_is_under_a_megabyte():
     res = invreg.MultiIndexRegression(x[:, 0] + rng.normal(size=1000), x, target="mean").fit()
     res.remove_data()
     assert len(pickle.dumps(res)) < 1e6
+
+
+def test_an_older_file_says_when_todays_method_predicts_and_keeps_that_rule():
+    res = invreg.load(FOLDER / "format-2" / "multi-index-chosen.pickle")
+    with pytest.warns(UserWarning, match="today's method"):
+        found = res.predict(NEW, d=2)
+    assert_allclose(found, res.model.fit(2).predict(NEW))
+    res.remove_data()
+    assert_allclose(pickle.loads(pickle.dumps(res)).predict(NEW, d=2), found)

@@ -10,6 +10,7 @@ from invreg.reduction.analysis.report import MOST_PREDICTORS, by_term, heading, 
 from invreg.reduction.analysis.term_tests import test_each_term
 from invreg.reduction.common.subspace import direction_labels
 from invreg.reduction.multi_index.reduction import ForwardReduction
+from invreg.sample.design import OFFSETS
 from invreg.smooth.exponential import Exponential, FreeNegativeBinomial
 from invreg.smooth.families import Classes, Gaussian
 from invreg.summary import Panel, Summary, coefficient_panel, pvalue
@@ -44,7 +45,11 @@ def summarize(fit: ForwardReduction, alpha: float) -> Summary:
         notes.append(f"Shown: the {MOST_PREDICTORS} largest. params and drop1() give all.")
     # Trials are no counts of equal cases, so freq_weights= must not be advised for them.
     notes += row_notes(fit, not outcome.of_trials and not fit.advice().shares)
-    return Summary(f"{fit.model._title} Results", heading(fit.model), facts, panels, notes)
+    sides = fit.sample.sides
+    offsets = [(side.title(), ", ".join(sides[side].names)) for side in OFFSETS if side in sides]
+    return Summary(
+        f"{fit.model._title} Results", heading(fit.model) + offsets, facts, panels, notes
+    )
 
 
 def _bends(fit: ForwardReduction) -> bool:
