@@ -191,7 +191,7 @@ def plot_residuals(
         return _plot_martingale_residuals(fit, curves, y, axes, fig)
     fitted = fit.fitted_means(sample, d)
     if y.levels is not None:
-        classes = range(len(y.levels) == 2, len(y.levels))
+        classes = [1] if len(y.levels) == 2 else range(len(y.levels))
         panels = [_calibration(y, fitted[:, at], at, weights) for at in classes]
         note = (
             "Where the probabilities are right, the shares in bins of them follow the dashed line."
@@ -304,10 +304,8 @@ def plot_directions(
                 note = f"No intervals. {first_sentence(error)}"
             else:
                 limits = boot.conf_int(alpha).to_numpy().reshape(d, -1, 2).T
-                figures, note = (
-                    np.vstack([figures, limits]),
-                    f"{100 * level:g}% bootstrap intervals.",
-                )
+                figures = np.vstack([figures, limits])
+                note = f"{100 * level:g}% bootstrap intervals."
     if references := _reference_levels(side):
         more = " and others" if len(references) > 8 else ""
         note += f" Levels are compared with {', '.join(references[:8])}{more}."

@@ -103,15 +103,14 @@ def gross_rows(sample: LocalSample, family: Family | None) -> Array:
     *flags, worst = each_row(partial(screen)).T
     (suspect, far), counts = np.array(flags, bool), 1 if sample.counts is None else sample.counts
     # A rare class is no error, so only its predictors can make a row suspect.
-    least = np.where(suspect, _SUSPECT_TAIL, _TAIL * (target.levels is None))
+    least = np.where(suspect, _SUSPECT_TAIL, 0.0 if target.levels else _TAIL)
     gross = _sparing(suspect, sample)
     for _ in range(_ROUNDS):
         forward: Forward = forward_of(sample.take(np.flatnonzero(~gross)), target, spread=False)
         if not forward.most_d:
             return _sparing(far, sample)
-        found = far | (
-            each_row(partial(_tails, forward.solution(max(forward.choose(), 1)))) < least
-        )
+        solution = forward.solution(max(forward.choose(), 1))
+        found = far | (each_row(partial(_tails, solution)) < least)
         # Where many of a predictor's suspects misfit, the rest fit by chance, and with leverage.
         wrong, doubted = (np.bincount(worst, counts * each) for each in (suspect & found, suspect))
         spoiled = (wrong >= 3) & (wrong > _SPOILED * doubted)
@@ -133,7 +132,6 @@ def _sparing(gross: Array, sample: LocalSample) -> Array:
         levels, codes = np.unique(variable.values, return_inverse=True)
         if variable.levels or len(levels) == 2:
             left = np.bincount(codes, counts * ~gross)
-            gross = (
-                gross & (left >= np.maximum(np.bincount(codes, counts) / 2, FEWEST_IN_GROUP))[codes]
-            )
+            needed = np.maximum(np.bincount(codes, counts) / 2, FEWEST_IN_GROUP)
+            gross = gross & (left >= needed)[codes]
     return gross

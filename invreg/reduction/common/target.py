@@ -44,6 +44,7 @@ class Target:
 
     @staticmethod
     def of(sample: Sample, family: Family | None = None) -> "Target":
+        """Classes, and numbers with two values, are logistic unless another family is given."""
         response, logistic = sample.response, family in (None, Exponential("Binomial", "Logit"))
         names, levels = response.names, response.classes
         if levels and family and (family.name != "Binomial" or len(levels) > 2):
@@ -52,9 +53,9 @@ class Target:
                 "fit. Leave family= out, or make the response a number."
             )
         if response.kind == "numeric" and logistic:
-            ends = sample.summarise(_few_values, "The forward fit").tolist()
-            shares = family and ends != [0, 1] and 0 <= ends[0] <= ends[-1] <= 1
-            levels = tuple(ends) if len(ends) == 2 and not shares else None
+            values = sample.summarise(_few_values, "The forward fit").tolist()
+            shares = family is not None and values != [0, 1] and 0 <= values[0] <= values[-1] <= 1
+            levels = tuple(values) if len(values) == 2 and not shares else None
         if levels and logistic:
             family = Classes(max(len(levels), 2))
         outcome = Outcome.learn(sample, family, count_groups(sample))

@@ -102,7 +102,7 @@ class GroupFit:
             return np.hstack(each)
         present, means = np.flatnonzero(self.counts), np.zeros((len(points), len(self.counts)))
         means[:, present] = np.hstack([1 - each[0], *each]) if len(present) == 2 else each[0]
-        return means[:, len(self.counts) == 2 :]
+        return means[:, 1:] if len(self.counts) == 2 else means
 
     def without_lone_rows(self) -> "GroupFit | None":
         """Drop any class of one row, whose link would point at it. A tiny group goes whole."""
@@ -140,10 +140,8 @@ class ResponseModel:
             )
         target = Target.of(sample)
         rows, d = target.rows(sample, Columns.of(points)), points.shape[1]
-        members = _members(sample).items()
-        return ResponseModel(
-            target, {k: GroupFit.of(rows.read(at), d, target) for k, at in members}
-        )
+        fits = {k: GroupFit.of(rows.read(at), d, target) for k, at in _members(sample).items()}
+        return ResponseModel(target, fits)
 
     def without_lone_rows(self) -> "ResponseModel":
         fits = {group: fit.without_lone_rows() for group, fit in self.fits.items()}

@@ -175,4 +175,6 @@ class Average:
         if self.outcome.shortest:
             times = y[:, :1].clip(self.outcome.shortest)
             return np.asarray(y[:, 1:2] + self._log_survival(rows, times))
-        return np.asarray((y == np.arange(count == 2, count) if count else y) - self.centre(rows))
+        if count:
+            y = y == (1 if count == 2 else np.arange(count))
+        return np.asarray(y - self.centre(rows))

@@ -60,8 +60,8 @@ def _kernel(kind: Any, memo: dict[str, Any], **state: Any) -> Any:
     figures = RankFigures(tests, memo.get("robust pvalues", {}))
     if limit := memo.get("notes", {}).get("limit"):
         few = re.match(r"A response with (\d+)", limit)
-        many = len(state["subspace"].eigenvalues) + 2
-        figures.n_values = int(few[1]) if few else many * ("could show" in limit)
+        many = len(state["subspace"].eigenvalues) + 2 if "could show" in limit else 0
+        figures.n_values = int(few[1]) if few else many
     if kind is CanonicalReduction:
         state["canonical"] = replace(state["canonical"], log_det=state["subspace"].log_det())
     fit = _fit(kind, memo, figures=figures, **state)

@@ -57,7 +57,7 @@ class _GroupFit:
         if self.n_classes:
             means = np.zeros((len(points), self.n_classes))
             means[:, self.fit.columns] = _probabilities(own, points)
-            return means[:, self.n_classes == 2 :]
+            return means[:, 1:] if self.n_classes == 2 else means
         bends = distances(points, own.centers) ** 3 @ own.loadings
         means = own.intercepts + points @ own.slopes + bends
         return np.asarray(np.exp(means.clip(-300, 300)) if self.logarithmic else means)

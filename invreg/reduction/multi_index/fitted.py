@@ -8,7 +8,7 @@ import numpy as np
 
 from invreg.core.arrays import Array
 from invreg.core.later import Later
-from invreg.core.rows import LocalRows
+from invreg.core.rows import Block, LocalRows
 from invreg.core.saving import saved
 from invreg.forward.solution import IndexInference, IndexModel, Solution
 from invreg.forward.spread import ErrorLaw
@@ -77,10 +77,9 @@ class Fitted:
 
 
 def _indices(model: IndexModel, rule: Rule, sample: LocalSample) -> Array:
-    def indices(rows: Observations) -> Array:
+    def indices(block: Block) -> Array:
+        """A row that the rule may not predict has an offset of NaN."""
+        rows = rule.read(Observations(block.values, response=block.values[:, :0]))
         return rows.with_offset(rows.values @ model.vectors + model.intercepts)
 
-    rows = LocalRows(sample.columns("predictors"))
-    return rows.stack(
-        lambda b: indices(rule.read(Observations(b.values, response=b.values[:, :0])))
-    )
+    return LocalRows(sample.columns("predictors")).stack(indices)

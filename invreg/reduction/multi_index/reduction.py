@@ -76,7 +76,8 @@ class ForwardReduction(Reduction):
 
     @property
     def forward(self) -> Forward:
-        forward: Forward = getattr(self.model, "_forward")  # noqa: B009 (the model imports this)
+        model: Any = self.model  # Its class imports this one.
+        forward: Forward = model._forward
         return forward
 
     @property
@@ -129,7 +130,8 @@ class ForwardReduction(Reduction):
         rows, left = [], 1.0
         for d in range(min(self.d + 1, self.most_tested)):
             verdict = self.verdict(d)
-            left *= 1 if verdict.of_spread else 1 - verdict.gain
+            if not verdict.of_spread:
+                left *= 1 - verdict.gain
             centre = "hazard" if self.target.is_survival else "mean"
             word = verdict.fault() or ("kept" if d < self.d else "worth having")
             changes = "spread" if verdict.of_spread else centre
