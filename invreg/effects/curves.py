@@ -10,6 +10,7 @@ import pandas as pd
 
 from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
+from invreg.core.errors import NotAvailable
 from invreg.core.saving import saved
 from invreg.effects.averages import Run, Sums
 from invreg.effects.indexed import Indices
@@ -144,6 +145,8 @@ def effect_curve(subject: Subject, name: str, at: Any, scale: str) -> EffectCurv
     family, columns, meaning = subject.family, subject.columns, subject.mean_name
     family, units = Classes(2) if isinstance(family, Classes) else family, subject.units
     if scale == "index" and isinstance(subject.indexed, Indices):
+        if not subject.indexed.n_free:
+            raise NotAvailable("No direction moves the mean, so there is no index to draw.")
         columns = pd.Index([f"dir{k + 1}" for k in range(subject.indexed.n_free)], name="direction")
         columns, meaning, output = columns if len(columns) > 1 else None, "change in index", "index"
     else:
@@ -173,7 +176,7 @@ def effect_curve(subject: Subject, name: str, at: Any, scale: str) -> EffectCurv
     places = by_group.swapaxes(1, 2).reshape(-1, len(values))
     blank = np.where(subject.unreached(name, values), np.nan, 0)
     errors = np.sqrt(covariance.matrix.diagonal().clip(0)) / abs(slopes)
-    errors += np.nan if name in subject.infinite else 0
+    errors += np.nan if name in subject.unsure else 0
     shown = slice(0 if at is None else len(grid), None)
     parts = [part for part in (subject.groups, columns) if part is not None]
     estimates, centres, errors = (

@@ -1,11 +1,12 @@
-"""Tests of linear constraints, which any estimates with a covariance share."""
+"""Errors, intervals and tests of constraints, for any estimates with a covariance."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import fdtrc
+import pandas as pd
+from scipy.special import fdtrc, stdtr, stdtrit
 
+from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
 from invreg.smooth.covariance import Covariance
@@ -21,7 +22,7 @@ def wald(values: Array, covariance: Covariance) -> tuple[float, int, float, floa
     Where all share one estimated scale, and so its degrees of freedom, this is the usual F test.
     Otherwise the whole covariance is estimated, which makes the statistic Hotelling's T².
     """
-    errors = np.sqrt(covariance.matrix.diagonal())
+    errors = np.sqrt(covariance.matrix.diagonal().clip(0))
     if not np.isfinite(values + errors).all() or not errors.all():
         return np.nan, len(values), np.nan, np.nan
     sizes, axes = np.linalg.eigh(covariance.matrix / errors / errors[:, None])
@@ -32,20 +33,57 @@ def wald(values: Array, covariance: Covariance) -> tuple[float, int, float, floa
     return statistic * left / df, count, left, float(fdtrc(count, left, statistic * left / df))
 
 
-class Testable(Protocol):
-    """Results that take `t_test` and `wald_test` as their methods."""
+class Estimates(NamedTuple):
+    labels: pd.Index
+    values: Array
+    covariance: Covariance
 
-    def _estimates(self) -> tuple[Sequence[str], Array, Covariance]:
-        """The names that constraints use, the estimates, and their covariance."""
+
+class Testable(Protocol):
+    """Results that take the functions below as their members."""
+
+    def _estimates(self) -> Estimates: ...
+
+
+def joined(index: pd.Index) -> list[str]:
+    """The names that constraints and tables use."""
+    return [":".join(map(str, own)) if index.nlevels > 1 else own for own in index]
+
+
+def limits(values: Array, covariance: Covariance, alpha: float) -> Array:
+    """Return the ends of intervals, as two columns."""
+    check_alpha(alpha)
+    reach = -stdtrit(covariance.df, alpha / 2) * np.sqrt(covariance.matrix.diagonal().clip(0))
+    return np.column_stack([values - reach, values + reach])
+
+
+def _errors(self: Testable) -> pd.Series:
+    """The standard errors of `params`."""
+    index, _, covariance = self._estimates()
+    return pd.Series(np.sqrt(covariance.matrix.diagonal().clip(0)), index)
+
+
+def _ratios(self: Testable) -> pd.Series:
+    """`params` over `bse`."""
+    return self._estimates().values / _errors(self)
+
+
+def _tails(self: Testable) -> pd.Series:
+    """The two-sided p-values of `tvalues`."""
+    return 2 * stdtr(self._estimates().covariance.df, -_ratios(self).abs())
+
+
+bse, tvalues, pvalues = map(property, (_errors, _ratios, _tails))
 
 
 def _constrained(results: Testable, constraints: Any) -> tuple[Array, Array, Covariance]:
     """Return the combinations of the estimates, the values to test, and the covariance."""
     from patsy import DesignInfo, PatsyError
 
-    names, values, covariance = results._estimates()
+    index, values, covariance = results._estimates()
+    names = joined(index)
     try:
-        read = DesignInfo(list(names)).linear_constraint(constraints)
+        read = DesignInfo(names).linear_constraint(constraints)
     except (PatsyError, ValueError) as error:
         raise ValueError(
             f"Cannot read the constraints: {getattr(error, 'message', error)}. Write them as "

@@ -1,34 +1,29 @@
 """The table that ``get_margeff`` returns."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
 
-from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
 from invreg.core.saving import saved
-from invreg.effects.hypotheses import t_test, wald, wald_test
+from invreg.effects.hypotheses import (
+    Estimates,
+    bse,
+    joined,
+    limits,
+    pvalues,
+    t_test,
+    tvalues,
+    wald,
+    wald_test,
+)
 from invreg.smooth.covariance import Covariance
-from invreg.smooth.prediction import critical
 from invreg.summary import Panel, Summary, coefficient_panel, number, pvalue
-
-
-def _limits(values: Array, covariance: Covariance, alpha: float) -> Array:
-    check_alpha(alpha)
-    reach = (
-        critical(np.nan_to_num(covariance.df, nan=1), alpha) * covariance.matrix.diagonal() ** 0.5
-    )
-    return np.column_stack([values - reach, values + reach])
-
-
-def _joined(index: pd.Index) -> list[str]:
-    return [":".join(map(str, own)) if index.nlevels > 1 else own for own in index]
 
 
 @saved("marginal effects")
@@ -73,30 +68,17 @@ class MarginalEffects:
         """The average slopes, and the average differences from each factor's first level."""
         return pd.Series(self._values, self._index, copy=True)
 
-    @property
-    def margeff_se(self) -> pd.Series:
-        """Their standard errors, with the predictors taken as given."""
-        return pd.Series(np.sqrt(self._covariance.matrix.diagonal()), self._index)
-
     params = margeff
-    bse = margeff_se
+    margeff_se = bse = bse
+    tvalues = tvalues
+    pvalues = pvalues
     t_test = t_test
     wald_test = wald_test
 
     @property
-    def tvalues(self) -> pd.Series:
-        """`margeff` over `margeff_se`."""
-        return self.margeff / self.margeff_se
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """The two-sided p-values of `tvalues`."""
-        return 2 * stdtr(self._covariance.df, -self.tvalues.abs())
-
-    @property
     def model(self) -> Any:
         """The labels that ``summary_col`` reads."""
-        return SimpleNamespace(endog_names=self._meaning, exog_names=_joined(self._index))
+        return SimpleNamespace(endog_names=self._meaning, exog_names=joined(self._index))
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance of `margeff`."""
@@ -104,8 +86,9 @@ class MarginalEffects:
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return 1 − `alpha` confidence intervals, in the columns ``lower`` and ``upper``."""
-        limits = _limits(self._values, self._covariance, alpha)
-        return pd.DataFrame(limits, self._index, ["lower", "upper"])
+        return pd.DataFrame(
+            limits(self._values, self._covariance, alpha), self._index, ["lower", "upper"]
+        )
 
     def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return odds, rate or hazard ratios, as ``estimate``, ``lower`` and ``upper``.
@@ -122,7 +105,7 @@ class MarginalEffects:
         """
         if self._on_link is None:
             raise NotAvailable("Ratios need two classes, a log or logit link, or a survival time.")
-        logs = np.column_stack([self._on_link[0], _limits(*self._on_link, alpha)])
+        logs = np.column_stack([self._on_link[0], limits(*self._on_link, alpha)])
         with np.errstate(over="ignore"):
             return pd.DataFrame(np.exp(logs), self._index, ["estimate", "lower", "upper"])
 
@@ -173,10 +156,10 @@ class MarginalEffects:
 
     def _panel(self, alpha: float, rows: Any = slice(None), with_ratios: bool = False) -> Panel:
         frame = self.summary_frame(alpha).iloc[rows]
-        values, errors, _, pvalues, *limits = frame.to_numpy().T
-        figures = {"effect": values}, errors, np.transpose(limits), alpha, pvalues
+        values, errors, _, tails, *ends = frame.to_numpy().T
+        figures = {"effect": values}, errors, np.transpose(ends), alpha, tails
         title = ":".join(map(str, self._index.names)) if self._index.nlevels > 1 else "Variable"
-        panel = coefficient_panel(title, _joined(frame.index), *figures)
+        panel = coefficient_panel(title, joined(frame.index), *figures)
         if not (with_ratios and self._ratio):
             return panel
         # The ratio takes the place of z, so that the table still fits the page.
@@ -187,7 +170,7 @@ class MarginalEffects:
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Tabulate the effects with 1 − `alpha` intervals, any ratios, and the groups' equality."""
-        panels, labels = [self._panel(alpha)], _joined(self._index)
+        panels, labels = [self._panel(alpha)], joined(self._index)
         if self._ratio:
             rows = [[*map(number, own)] for own in self.ratios(alpha).to_numpy().tolist()]
             headers = [self._ratio.capitalize(), "ratio", *panels[0].headers[-2:]]
@@ -197,14 +180,14 @@ class MarginalEffects:
             tests = self.equality_test()
             rows = [[number(f, 3), str(int(df)), pvalue(p)] for f, df, _, p in tests.to_numpy()]
             headers = [f"Equal across {self._index.names[0]}", "F", "df", "P"]
-            panels.append(Panel(headers, _joined(tests.index), rows))
+            panels.append(Panel(headers, joined(tests.index), rows))
             if tests["pvalue"].isna().any():
                 notes.append("There is no test where the model itself makes the effects equal.")
         facts = [("No. Observations", f"{self.nobs:,}")]
         return Summary("Average Effects", [("Effects on", self._meaning)], facts, panels, notes)
 
-    def _estimates(self) -> tuple[Sequence[str], Array, Covariance]:
-        return _joined(self._index), self._values, self._covariance
+    def _estimates(self) -> Estimates:
+        return Estimates(self._index, self._values, self._covariance)
 
     def _without(self, variables: Container[str]) -> "MarginalEffects":
         """Blank the effects of some variables."""

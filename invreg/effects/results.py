@@ -139,7 +139,7 @@ def effect(
     --------
     >>> import invreg
     >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
-    >>> res = invreg.MultiIndexRegression.from_formula("M ~ L + W + s(S)", shells).fit()
+    >>> res = invreg.MultiIndexRegression.from_formula("M ~ L + s(S)", shells).fit()
     >>> curve = res.effect("S", at=[100, 200])
     >>> bool(curve.loc[100, "upper"] < curve.loc[200, "lower"])
     True

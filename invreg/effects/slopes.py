@@ -84,7 +84,7 @@ def marginal_effects(subject: Subject, every_row: bool) -> MarginalEffects:
     everyone = np.broadcast_to(owners[:, None], places.shape).ravel()
     blank = np.concatenate([subject.inestimable(k, levels.get(k)) for k in labels])
     values = values + np.broadcast_to(np.where(blank, np.nan, 0)[:, None], places.shape).ravel()
-    unsure = np.isin(everyone, list(subject.infinite)) | (covariance.matrix.diagonal() <= 0)
+    unsure = np.isin(everyone, list(subject.unsure)) | (covariance.matrix.diagonal() <= 0)
     factors = np.where(unsure | np.isnan(values), np.nan, 1)
 
     def scaled(outputs: slice, unit: float) -> tuple[Array, Covariance]:

@@ -53,8 +53,8 @@ class Subject:
     """For some variables, the least p-value among the tests of their terms."""
     to_centre: Array | None = None
     """For curves, the step to the less smooth fit that their bands are centred on."""
-    infinite: frozenset[str] = frozenset()
-    """The variables that predict some rows perfectly, and so have no standard errors."""
+    unsure: frozenset[str] = frozenset()
+    """The variables that have no standard errors, as when they predict some rows perfectly."""
     aliased: frozenset[str] = frozenset()
     """The variables of the columns that were set aside."""
     notes: Sequence[str] = ()

@@ -17,10 +17,10 @@ from invreg.smooth.covariance import Covariance
 from invreg.smooth.fit import Equations, Fit
 from invreg.smooth.smooths import smooth_over
 
-_LOOSER = 4
+_LOOSER = 10
 """Each penalty is so many times weaker."""
-_FIRMEST = 0.05
-"""And at most this share of the information on its smoothest bend, which leaves two or three df."""
+_FIRMEST = 0.01
+"""And at most this share of the information on its smoothest bend, which leaves three or four df."""
 
 
 def undersmoothed(solution: Solution) -> tuple[IndexPredictor, Array, Covariance]:

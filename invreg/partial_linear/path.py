@@ -85,7 +85,7 @@ class AresPath(BasePath):
         notes: tuple[str, ...] = (),
     ) -> None:
         formula = written_formula(sample, fits.added)
-        options = " ".join(written_options(sample, outcome.family))
+        options = " ".join(written_options(sample, fits.end.lines.fit.family))
         notes = (options, *notes) if options else notes
         super().__init__(lambdas, fits.added, sample.nobs, formula, notes)
         self._sample, self._outcome, self._fits = sample, outcome, fits

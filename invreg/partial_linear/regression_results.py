@@ -9,13 +9,11 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
 
-from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
 from invreg.core.saving import Saveable
-from invreg.effects.hypotheses import t_test, wald_test
+from invreg.effects.hypotheses import Estimates, bse, limits, pvalues, t_test, tvalues, wald_test
 from invreg.effects.results import Effects, effect, get_margeff, plot_effects
 from invreg.outcome import Outcome
 from invreg.partial_linear.effects import subject_of
@@ -85,6 +83,9 @@ class RegressionResults(Saveable):
     get_margeff = get_margeff
     effect = effect
     plot_effects = plot_effects
+    bse = bse
+    tvalues = tvalues
+    pvalues = pvalues
     t_test = t_test
     wald_test = wald_test
 
@@ -94,10 +95,13 @@ class RegressionResults(Saveable):
         linear = used_sides(sample, self._absent)
         return Effects(partial(subject_of, sample, outcome, self._fits, linear), self.nobs)
 
-    def _estimates(self) -> tuple[list[str], Array, Covariance]:
-        params, _, df = self._inference
-        covariance = Covariance(self.cov_params().to_numpy(), df.to_numpy())
-        return list(params.index), params.to_numpy(), covariance
+    def _estimates(self) -> Estimates:
+        """The coefficients that are tested, with NaN for those that only the lines have."""
+        fit, own = self._estimator.tested, self._estimator.covariance()
+        at = self._by_column(fit, np.arange(len(own.df))).fillna(-1).to_numpy(int)
+        wider = (np.pad(each, (0, 1), constant_values=np.nan) for each in (own.matrix, own.df))
+        params = self._by_column(fit, fit.params).to_numpy()
+        return Estimates(pd.Index(self.model.exog_names), params, Covariance(*wider).take(at))
 
     def _by_column(self, fit: CurveFit, values: Array) -> pd.Series:
         """Label a figure of a fit's columns, with NaN for those that only the lines have."""
@@ -140,42 +144,13 @@ class RegressionResults(Saveable):
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance matrix of `params`."""
-        fit, matrix = self._estimator.tested, self._estimator.covariance().matrix
-        places = self._by_column(fit, np.arange(len(matrix)))
-        at = places.fillna(-1).to_numpy(int)
-        wider = np.pad(matrix, (0, 1), constant_values=np.nan)[np.ix_(at, at)]
-        return pd.DataFrame(wider, places.index, places.index)
-
-    @property
-    def _inference(self) -> list[pd.Series]:
-        """The coefficients that are tested, their standard errors, and the df of those."""
-        fit, own = self._estimator.tested, self._estimator.covariance()
-        errors = np.sqrt(own.matrix.diagonal().clip(0))
-        return [self._by_column(fit, values) for values in (fit.params, errors, own.df)]
-
-    @property
-    def bse(self) -> pd.Series:
-        """The standard errors of `params`."""
-        return self._inference[1]
-
-    @property
-    def tvalues(self) -> pd.Series:
-        """`params` over `bse`."""
-        params, errors, _ = self._inference
-        return params / errors
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """Two-sided p-values for `tvalues`."""
-        params, errors, df = self._inference
-        return 2 * stdtr(df, -(params / errors).abs())
+        names, _, covariance = self._estimates()
+        return pd.DataFrame(covariance.matrix, names, names)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return 1 − `alpha` confidence intervals for the coefficients, in columns 0 and 1."""
-        check_alpha(alpha)
-        params, errors, df = self._inference
-        reach = -stdtrit(df, alpha / 2) * errors
-        return pd.concat([params - reach, params + reach], axis=1)
+        names, values, covariance = self._estimates()
+        return pd.DataFrame(limits(values, covariance, alpha), names)
 
     @property
     def ssr(self) -> float:

@@ -18,13 +18,13 @@ from invreg.partial_linear.terms import (
     column_names,
     curved_terms,
     factor_name,
+    family_words,
     group_labels,
     n_absorbed,
     z_name,
 )
 from invreg.sample.design import OFFSETS
 from invreg.sample.local import Sample
-from invreg.smooth.exponential import Exponential
 from invreg.smooth.families import Family, Gaussian
 from invreg.smooth.hazard import Hazard
 from invreg.summary import Panel, Summary, coefficient_panel, number, pvalue
@@ -153,14 +153,9 @@ def _heading(
     response = sample.sides["response"]
     names = response.names if response.matrix else [term.name for term in response.terms]
     lines += [("Response", " + ".join(names)), ("Curve in", z_name(sample))]
-    if isinstance(family, Exponential):
-        parameter = "power" if family.name == "Tweedie" else "alpha"
-        relation = "estimated as" if family.n_parameters else "="
-        shape = f" ({parameter} {relation} {family.shape:.4g})" if family.shape else ""
-        lines.append(("Family", f"{family.name}{shape}, with the {family.link_name} link"))
-    elif not isinstance(family, Gaussian):
-        cox = "proportional hazards; coefficients and curve are log hazard ratios"
-        lines.append(("Family", cox if isinstance(family, Hazard) else family.name))
+    if not isinstance(family, Gaussian):
+        cox = "; coefficients and curve are log hazard ratios" * isinstance(family, Hazard)
+        lines.append(("Family", family_words(family) + cox))
     lines += [(side.title(), sample.sides[side].text) for side in OFFSETS if side in sample.sides]
     for side, label, count in (
         ("groups", "By", len(group_labels(sample))),

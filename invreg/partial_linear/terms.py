@@ -108,17 +108,18 @@ def written_formula(sample: Sample, absent: Sequence[str] = ()) -> str:
     return f"{sample.sides['response'].text} ~ {' + '.join(right)}"
 
 
+def family_words(family: Family) -> str:
+    if not isinstance(family, Exponential):
+        return "proportional hazards" if isinstance(family, Hazard) else family.name
+    parameter = "power" if family.name == "Tweedie" else "alpha"
+    relation = "estimated as" if family.n_parameters else "="
+    shape = f" ({parameter} {relation} {family.shape:.4g})" if family.shape else ""
+    return f"{family.name}{shape}, with the {family.link_name} link"
+
+
 def written_options(sample: Sample, family: Family) -> list[str]:
     """Say in sentences what `written_formula` leaves out of the model."""
-    said = []
-    if isinstance(family, Exponential):
-        shape = "power" if family.name == "Tweedie" else "alpha"
-        value = "is estimated" if family.n_parameters else f"is {family.shape or 0:g}"
-        said.append(f"The family is {family.name}, with the {family.link_name} link.")
-        said += [f"Its {shape} {value}."] * bool(family.shape)
-    elif not isinstance(family, Gaussian):
-        name = "proportional hazards" if isinstance(family, Hazard) else family.name
-        said.append(f"The family is {name}.")
+    said = [] if isinstance(family, Gaussian) else [f"The family is {family_words(family)}."]
     said += [
         f"The {side} is {sample.sides[side].text}." for side in OFFSETS if side in sample.sides
     ]

@@ -276,6 +276,12 @@ def test_separation_leaves_no_error():
     assert effects.margeff_se.isna().tolist() == [False, False, True]
 
 
+def test_without_a_direction_nothing_is_claimed():
+    res = M("size ~ a + b", DATA).fit(0)
+    assert (res.get_margeff().margeff == 0).all() and res.get_margeff().margeff_se.isna().all()
+    assert res.effect("a")["lower"].isna().all() and len(res.plot_effects().axes) == 2
+
+
 def test_steps_are_compared_at_the_quartiles():
     res = M("y ~ b + I(a > 0)", DATA).fit()
     (label,) = res.get_margeff().margeff.index[1:]

@@ -167,8 +167,8 @@ def halves(table, _, rng):
 
 
 STUDIES = {
-    **{s: (forward, TABLES, [f"{k} {s}" for k in KINDS], 8) for s in SHAPES},
     "curve": (additive, TABLES, [f"{kind} s" for kind in KINDS], 8),
+    **{s: (forward, TABLES, [f"{k} {s}" for k in KINDS], 8) for s in SHAPES},
     "partition": (additive, TABLES, [f"{kind} partition" for kind in KINDS], 8),
     "halves": (halves, list(REAL), ["real"], 30),
 }

@@ -47,7 +47,7 @@ def plot_overlay(scene: Scene, curves: Mapping[str, Frame], ax: Axes | None) -> 
 
 
 def plot_frames(scene: Scene, lambdas: Sequence[float], fig: Figure | None) -> Figure:
-    """Draw a panel for each λ, all with the same axes."""
+    """Draw a panel for each λ, all with the same axes. Four stand in two rows."""
     own_figure = fig is None
     fig, panels = get_panels(fig, len(lambdas), size=(2.9, 2.6), sharex=True, sharey=True)
     frames = [scene.frame(value) for value in lambdas]
@@ -57,6 +57,8 @@ def plot_frames(scene: Scene, lambdas: Sequence[float], fig: Figure | None) -> F
         if value:
             marks.keep_start()
         ax.set_title(f"λ = {value:.3g}")
+        if not ax.xaxis.get_tick_params().get("labelbottom", True):
+            ax.set_xlabel("")
         cell = ax.get_subplotspec()
         if cell is not None and not cell.is_first_col():
             ax.set_ylabel("")

@@ -21,6 +21,8 @@ def _variables(terms: Iterable[Term]) -> frozenset[str]:
 
 def _left_out(fit: ForwardReduction) -> list[str]:
     """A direction that is not worth having for prediction may still move the effects."""
+    if not fit.fitted().mean_d:
+        return ["No direction moves the mean, so each is 0. drop1() tests the terms."]
     if (
         (d := fit.d) >= fit.most_tested
         or fit.verdict(d).of_spread
@@ -68,7 +70,7 @@ def subject_of(fit: ForwardReduction, for_bands: bool) -> Subject:
         tests={k: p for k, p in tests.items() if k not in sample.design.variables(sides[1:])},
         to_centre=step,
         notes=_left_out(fit),
-        infinite=_variables(terms[at] for at in model.separating),
+        unsure=_variables([terms[at] for at in model.separating] if predictor.d else terms),
         aliased=_variables(by_column[at] for at in np.delete(range(len(by_column)), features.kept)),
     )
 

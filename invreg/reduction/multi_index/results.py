@@ -14,7 +14,7 @@ from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
 from invreg.core.resampling import Seed
 from invreg.core.saving import saved
-from invreg.effects.hypotheses import t_test, wald_test
+from invreg.effects.hypotheses import Estimates, t_test, wald_test
 from invreg.effects.results import Effects, Kept, effect, get_margeff, plot_effects
 from invreg.outcome import survival_columns
 from invreg.predictions import Predictions, figure_names
@@ -28,7 +28,6 @@ from invreg.reduction.multi_index.effects import subject_of, withheld
 from invreg.reduction.multi_index.reduction import ForwardReduction
 from invreg.sample.local import LocalSample
 from invreg.sample.new_data import map_rows
-from invreg.smooth.covariance import Covariance
 from invreg.smooth.families import Gaussian
 from invreg.smooth.likelihood import Likelihood
 from invreg.stats import criteria
@@ -178,9 +177,7 @@ class MultiIndexRegressionResults(DirectionResults):
         >>> res.cov_params().shape
         (3, 3)
         """
-        index, matrix = self._by_direction, self._fit.covariance().matrix
-        order = np.arange(len(index)).reshape(self.params.shape).T.ravel()
-        return pd.DataFrame(matrix[np.ix_(order, order)], index, index)
+        return pd.DataFrame(self._estimates().covariance.matrix, *[self._by_direction] * 2)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return confidence intervals for `params`.
@@ -534,11 +531,11 @@ class MultiIndexRegressionResults(DirectionResults):
     def _effects(self) -> Effects:
         return Effects(partial(subject_of, self._fit), self.nobs)
 
-    def _estimates(self) -> tuple[list[str], Array, Covariance]:
-        names = [":".join(own[self.dimension == 1 :]) for own in self._by_direction]
+    def _estimates(self) -> Estimates:
+        index = self._by_direction.droplevel(0) if self.dimension == 1 else self._by_direction
         params = self.params.to_numpy()
         order = np.arange(params.size).reshape(params.shape).T.ravel()
-        return names, params.T.ravel(), self._fit.covariance().take(order)
+        return Estimates(index, params.T.ravel(), self._fit.covariance().take(order))
 
     def remove_data(self) -> None:
         """Let go of the training rows, so that saved results are small and hold none of them.
