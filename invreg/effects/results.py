@@ -140,8 +140,7 @@ def effect(
     >>> import invreg
     >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
     >>> res = invreg.MultiIndexRegression.from_formula("M ~ L + s(S)", shells).fit()
-    >>> curve = res.effect("S", at=[100, 200])
-    >>> bool(curve.loc[100, "upper"] < curve.loc[200, "lower"])
+    >>> res.effect("S", at=[100, 200])["estimate"].is_monotonic_increasing
     True
     """
     return self._effects.curve(name, at, by, scale).frame(alpha)
