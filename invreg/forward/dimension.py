@@ -157,10 +157,10 @@ class Half:
         sizes = Sizes.of(mean.predictor.bounded(self.search.rows), self.search.rows)
         return Half(sizes.search(self.search), sizes(self.others), sizes(self.common))
 
-    def deviances(self, small: IndexFit, large: IndexFit) -> list[float]:
-        """On the other rows, under one shape of the family. A hazard's baseline is theirs."""
-        family, found = large.family.held(), []
-        for each in small, large:
+    def deviances(self, *fits: IndexFit) -> list[float]:
+        """On the other rows, under the last fit's family. A hazard's baseline is theirs."""
+        family, found = fits[-1].family.held(), []
+        for each in fits:
             eta = each.predictor.bounded(self.search.rows).eta
             with np.errstate(all="ignore"):
                 own = misfit(family.profiled(self.others, eta), self.others, eta(self.others))

@@ -170,6 +170,12 @@ class Tilting(IndexPredictor):
     link_price: float = field(kw_only=True)
     level: Array | None = field(default=None, kw_only=True)
     """A further penalty on the links, which holds their slopes at 0 where they would turn back."""
+    tether: Array | None = field(default=None, kw_only=True)
+    """Features × features: a further penalty on each index, for straying from where it started."""
+
+    def released(self) -> Self:
+        """Drop those two, which guide the fit and are no part of the model."""
+        return replace(self, level=None, tether=None)
 
     @cached_property
     def _frames(self) -> Array:
@@ -250,6 +256,10 @@ class Tilting(IndexPredictor):
             fixed = whole if free < 2 else self.tangent.T @ whole @ self.tangent
         if self.level is not None:
             fixed[:size, :size] += self.level
+        if self.tether is not None and free:
+            own = self.tangent[size:-free, size:]
+            moves = own.reshape(features.size, -1)
+            fixed[size:, size:] += own.T @ (self.tether @ moves).reshape(own.shape)
         places, blocks = np.arange(size).reshape(self.links.shape), []
         for own in places:
             if width > 1 + self.d:

@@ -89,7 +89,7 @@ def baseline_of(found: IndexFit, rows: Source, ends: Array) -> Baseline:
 def infinite(found: IndexFit) -> Array:
     """The straight columns whose coefficients would be infinite without their prior."""
     predictor, p = found.predictor, len(found.predictor.features.kept)
-    fixed, start = replace(predictor, level=None).penalty.fixed, predictor.links.size
+    fixed, start = predictor.released().penalty.fixed, predictor.links.size
     lines = predictor.tangent[start : start + p * (predictor.d - predictor.n_held)]
     shares = np.einsum("ij,ij->i", lines @ found.inverse, lines @ fixed).reshape(p, -1)
     # Where η's slope along an index is under 1, C has a firmer prior than η's coefficients have.
@@ -231,9 +231,7 @@ def infer(
 ) -> Inference:
     """Read `rows`, whose values are `features`: the fit's own, and then any further curves."""
     positions = pruned(found)[1]
-    found = replace(
-        found, equations=replace(found.equations, predictor=replace(found.predictor, level=None))
-    )
+    found = replace(found, equations=replace(found.equations, predictor=found.predictor.released()))
     predictor = found.predictor.over(features)
     if (
         len(predictor.coefficients) == len(found.equations.score)

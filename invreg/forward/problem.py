@@ -18,15 +18,15 @@ from invreg.forward.dimension import (
 )
 from invreg.forward.inference import kept_curves
 from invreg.forward.sampled import Sampled, Term
-from invreg.forward.search import IndexFit, Search
+from invreg.forward.search import MIN_GAIN, IndexFit, Search, is_gain
 from invreg.forward.solution import Solution
 from invreg.smooth.covariance import Test
 from invreg.smooth.families import Gaussian
 
 MAX_D = 4
 """The default limit on the dimension. A smoother in more indices needs very many rows."""
-MIN_GAIN = 0.1
-"""The share of the remaining deviance that a further direction must remove, by default."""
+_LINK_GAIN = 0.02
+"""What a bent link must gain on held-out rows. One that gains less only unsettles the index."""
 ORDINARY_SHARE = 0.9
 """Of the level at d = 0. Power is concave in the level, so the ordinary model's test keeps at
 least this share of its power."""
@@ -102,12 +102,15 @@ class Forward:
 
     @cached_property
     def _is_ordinary(self) -> bool:
-        """Whether one index keeps a straight link, since held-out rows find a bent one worse."""
+        """Whether one index keeps a straight link, as held-out rows find a bent one no better."""
         if not self._most_in_halves:
             return True
-        pairs = (half.deviances(half.search.ordinary, half.search.fit(1)) for half in self._halves)
-        straight, bent = map(sum, zip(*pairs, strict=True))
-        return bool(straight < (1 - MIN_GAIN) * bent)
+        deviances = [
+            half.deviances(half.search.fit(0), half.search.ordinary, half.search.fit(1))
+            for half in self._halves
+        ]
+        null, straight, bent = np.sum(deviances, axis=0)
+        return not is_gain(null, straight, bent, _LINK_GAIN)
 
     def _mean(self, search: Search, d: int) -> IndexFit:
         return search.ordinary if d == 1 and self._is_ordinary else search.fit(d)

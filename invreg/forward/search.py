@@ -25,6 +25,8 @@ LINK_PRICE = 4.0
 link then stays straight in about 97% of samples."""
 _SURFACE_BENDS, _MOST_IN_LINKS = 25, 600
 """A link's bends for each index after the first, and those of all the links together."""
+MIN_GAIN = 0.1
+"""The share of the remaining deviance that a further direction must remove, by default."""
 _FINALISTS, _STEPS = 3, 5
 """So many starts are tried beyond their first link. A stage of the search has so many steps."""
 
@@ -34,6 +36,12 @@ def best(fits: Sequence[IndexFit], prices: Sequence[float] | float = 0.0) -> Ind
     dispersion = min(each.dispersion * each.equations.design_effect for each in fits)
     costs = [each.equations.deviance / dispersion + 3 * each.edf.sum() for each in fits]
     return fits[int(np.nan_to_num(np.add(costs, prices), nan=np.inf).round(5).argmin())]
+
+
+def is_gain(null: float, plain: float, richer: float, share: float) -> bool:
+    """Whether a richer fit's deviance is lower by a share of what the plain one leaves, or else of
+    all that it explains. The second counts where the signal is weak."""
+    return bool(plain - richer > share * max(min(plain, null - richer), 0))
 
 
 @dataclass(eq=False)
@@ -93,9 +101,24 @@ class Search:
         tolerance = np.inf if isinstance(self.family, Gaussian) else 5.0
         return fit(flat, self.family, self.rows, steps=20, tolerance=tolerance, tunings=4)
 
+    @cached_property
+    def _covariance(self) -> Array:
+        return np.atleast_2d(np.cov(self.rows.values.T, aweights=self.rows.case_weights, ddof=0))
+
+    def _tether(self, link: IndexFit) -> Array | None:
+        """Charge an index one unit of deviance for a variance of 1 outside its starting span.
+
+        Where a link is flat nothing else holds it, and a tail or a level could run off for ever.
+        """
+        if not len(link.predictor.smooth.roughness):
+            return None
+        along = self._covariance @ link.predictor.weights
+        noise = link.dispersion * link.equations.design_effect
+        return np.asarray(noise * (self._covariance - along @ along.T))
+
     def descend(self, link: IndexFit, steps: int = _STEPS, tolerance: float = 0.0) -> IndexFit:
         """Move the indices and the link together. By default a gain of 0.1% is not pursued."""
-        whole = replace(link.estimate, n_held=self._held.shape[1])
+        whole = replace(link.estimate, n_held=self._held.shape[1], tether=self._tether(link))
         tolerance, tunings = tolerance or 0.3 + len(self.rows) / 1000, min(steps, _STEPS + 1)
         return fit(whole, link.family, self.rows, steps=steps, tolerance=tolerance, tunings=tunings)
 
@@ -141,7 +164,9 @@ class Search:
         chance = 2 * p
         if d == 1 and self.held is None:
             ordinary = self.descend(self.link(self.ordinary.predictor.weights))
-            return best([ordinary, self.descend(link)], [0, chance])
+            found = best([ordinary, self.descend(link)], [0, chance])
+            deviances = (each.equations.deviance for each in (before, ordinary, found))
+            return found if is_gain(*deviances, MIN_GAIN) else ordinary
         fall = (before.equations.deviance - link.equations.deviance) / link.dispersion
         return self.descend(link, _STEPS if fall + link.decrement > chance else 1)
 

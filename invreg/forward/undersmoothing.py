@@ -26,7 +26,7 @@ _FIRMEST = 0.01
 def undersmoothed(solution: Solution) -> tuple[IndexPredictor, Array, Covariance]:
     """Return the fit with all its bends, one step to the looser fit, and that one's covariance."""
     found, sample, data = solution.fit, solution.search.rows, solution.data
-    own, strengths = replace(found.estimate, level=None), found.strengths
+    own, strengths = found.estimate.released(), found.strengths
     if own.d == 1 and not len(own.smooth.roughness):
         count = min(MOST_BENDS, len(sample) // (4 * own.links.shape[1]))
         smooth = smooth_over(own.indices(sample), sample.case_weights, count)

@@ -16,7 +16,8 @@ from invreg.core.arrays import Array
 from invreg.core.columns import Columns
 from invreg.core.rows import LocalRows
 from invreg.formula.survival import as_survival
-from invreg.forward.problem import MAX_D, MIN_GAIN
+from invreg.forward.problem import MAX_D
+from invreg.forward.search import MIN_GAIN
 from invreg.reduction.common.rule import Rule
 from invreg.reduction.common.target import MAX_COLUMNS
 from invreg.sklearn.base import (

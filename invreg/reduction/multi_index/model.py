@@ -13,7 +13,8 @@ from invreg.core.errors import NotAvailable, warn
 from invreg.core.rows import LocalRows
 from invreg.core.saving import saved
 from invreg.forward.dimension import MAX_PARAMS
-from invreg.forward.problem import MAX_D, MIN_GAIN, Forward
+from invreg.forward.problem import MAX_D, Forward
+from invreg.forward.search import MIN_GAIN
 from invreg.reduction.analysis.resistance import without_gross_rows
 from invreg.reduction.common.forward_model import ForwardModel
 from invreg.reduction.common.keywords import Sampling
