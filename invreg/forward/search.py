@@ -165,8 +165,8 @@ class Search:
         if d == 1 and self.held is None:
             ordinary = self.descend(self.link(self.ordinary.predictor.weights))
             found = best([ordinary, self.descend(link)], [0, chance])
-            deviances = (each.equations.deviance for each in (before, ordinary, found))
-            return found if is_gain(*deviances, MIN_GAIN) else ordinary
+            null, plain, richer = (each.equations.deviance for each in (before, ordinary, found))
+            return found if is_gain(null, plain, richer, MIN_GAIN) else ordinary
         fall = (before.equations.deviance - link.equations.deviance) / link.dispersion
         return self.descend(link, _STEPS if fall + link.decrement > chance else 1)
 

@@ -46,6 +46,17 @@ class Covariance:
     matrix: Array
     df: Array
 
+    def _to_state(self) -> dict[str, Array]:
+        """The matrix is symmetric but for rounding, and is most of a file."""
+        lower = np.tril_indices(len(self.df))
+        return {"triangle": (self.matrix[lower] + self.matrix.T[lower]) / 2, "df": self.df}
+
+    @staticmethod
+    def _from_state(triangle: Array, df: Array) -> "Covariance":
+        matrix, lower = np.empty((len(df), len(df))), np.tril_indices(len(df))
+        matrix[lower] = matrix.T[lower] = triangle
+        return Covariance(matrix, df)
+
     def take(self, positions: Array) -> "Covariance":
         return Covariance(self.matrix[np.ix_(positions, positions)], self.df[positions])
 

@@ -338,9 +338,11 @@ def fit(
             # New strengths make a new objective. Their step is taken if it does about as promised.
             promised = tuned.objective - tuned.decrement * tuned.dispersion
             slack = _SLACK * tuned.dispersion * np.sqrt(equations.n_values)
-            trial = after(tuned, 1, robust)
-            if trial.objective <= max(promised, now.objective) + slack:
-                now = trial
+            # Under a log link it may overshoot at a far row, and a part of it still gain much.
+            bounds = [max(promised, now.objective) + slack, *[now.objective - slack] * 3]
+            trials = ((after(tuned, 3.0**-k, robust), most) for k, most in enumerate(bounds))
+            if taken := next((own for own, most in trials if own.objective <= most), None):
+                now = taken
                 continue
             if now.converged and not elsewhere:
                 break

@@ -69,7 +69,9 @@ class Baseline:
         """Return the standard error of each row's log Λ at a step, and its df (Tsiatis, 1981)."""
         means = self.means[self.stages[strata, steps]]
         variances, df = estimate.covariance.variances(Design.of(x - means))
-        return np.array([np.sqrt(variances + self.variances[strata, steps]), df])
+        total = variances + self.variances[strata, steps]
+        # By Satterthwaite's rule, with the baseline's own variance taken as known.
+        return np.array([np.sqrt(total), df / ((variances / (total + 1e-300)) ** 2).clip(1e-6)])
 
     def survival(
         self, estimate: Estimate, rows: Observations, times: Array, alpha: float | None = None
