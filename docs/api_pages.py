@@ -24,6 +24,7 @@ PUBLIC = {
     if not inspect.ismodule(getattr(module, name))
 }
 NOT_GUIDES = ("api", "architecture", "bibliography", "changelog", "index", "performance")
+EFFECTS = ("effect", "get_margeff", "plot_effects")
 SECTIONS = (
     "Models",
     "Results",
@@ -132,6 +133,8 @@ def link_targets():
     ]
     owners = Counter(key for key, _ in methods)
     targets = {key: f"{name}.{key}" for key, name in methods if owners[key] == 1}
+    # The two models with effects share those methods, word for word.
+    targets |= {key: f"invreg.MultiIndexRegressionResults.{key}" for key in EFFECTS}
     for name in PUBLIC:
         targets[name] = name
         if section(name) != "scikit-learn":
