@@ -6,10 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-import matplotlib
+import matplotlib.pyplot as plt
 from pages import PAGES, ROOT, run_page
 
-matplotlib.use("Agg")
+plt.switch_backend("Agg")
 wanted = {Path(name).name for name in sys.argv[1:]}
 for page in PAGES:
     if wanted and page.name not in wanted:
@@ -20,4 +20,5 @@ for page in PAGES:
         for name in re.findall(r"images/([\w.-]+)", text):
             if Path(folder, name).exists():
                 shutil.copy(Path(folder, name), ROOT / "docs" / "images" / name)
+    plt.close("all")
     print(page.name)
