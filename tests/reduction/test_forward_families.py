@@ -99,6 +99,15 @@ def test_the_negative_binomials_dispersion_is_estimated():
     assert f"({theirs.params['alpha']:.3g})" in words(res)
 
 
+def test_a_steep_curve_in_counts_is_found():
+    """Under the log link, the first step towards it overshoots at the furthest rows."""
+    for rng in map(np.random.default_rng, range(4)):
+        data = pd.DataFrame(rng.normal(size=(400, 3)), columns=list("abc"))
+        data["k"] = rng.poisson(7 * np.exp((data.a - data.b) / 3 + 0.3 * data.c**2))
+        true = smf.glm("k ~ a + b + I(c**2)", data, family=POISSON).fit()
+        assert fit("k ~ a + b + s(c)", data, 1, family=POISSON).deviance < 1.1 * true.deviance
+
+
 def test_equal_trials_count_at_their_size():
     data = DATA.assign(share=(50 * DATA.share).round() / 50, people=50)
     res = fit("share ~ a + b", data, family=families.Binomial(), weights="people")
