@@ -31,6 +31,9 @@ HALF_ROWS = 2_000
 AGREEMENT = 0.8
 """The least correlation of the halves' indices, for a further direction to be worth having. Two
 whole samples would then agree to about 0.9."""
+_DECISIVE = 1 / 3
+"""With this gain the mean needs a further direction, even if the halves find different ones. There
+are then usually two to find, and a fit without either would miss whole effects."""
 MAX_PARAMS = 1_000
 """Free coefficients of the directions, d(p - d). Each step costs their square for each row."""
 
@@ -137,7 +140,8 @@ class Step(NamedTuple):
             return "not significant"
         if min_gain and self.gain < min_gain:
             return "gains little"
-        return "halves differ" if min_gain and self.agreement < AGREEMENT else None
+        decisive = self.gain > _DECISIVE and not self.of_spread
+        return "halves differ" if min_gain and self.agreement < AGREEMENT and not decisive else None
 
     def at_share(self, share: float) -> "Step":
         """Give the test a share of the level, by Bonferroni's rule."""

@@ -21,7 +21,7 @@ from invreg.forward.sampled import Sampled, Term
 from invreg.forward.search import MIN_GAIN, IndexFit, Search, is_gain
 from invreg.forward.solution import Solution
 from invreg.smooth.covariance import Test
-from invreg.smooth.families import Gaussian
+from invreg.smooth.families import Classes, Gaussian
 
 MAX_D = 4
 """The default limit on the dimension. A smoother in more indices needs very many rows."""
@@ -121,10 +121,20 @@ class Forward:
             self._steps.append(self._next(len(self._steps)))
         return self._steps[d]
 
+    @cached_property
+    def ordinary_rank(self) -> int:
+        """The directions of the ordinary model: one for each response, or class but the first."""
+        count = len(self.search.fit(0).predictor.links)
+        return max(count - isinstance(self.data.family, Classes), 1)
+
+    def _fault(self, d: int, step: Step, alpha: float = ALPHA) -> str | None:
+        """A direction that the ordinary model has is always worth having."""
+        is_ordinary = d < self.ordinary_rank and not step.of_spread
+        return step.fault(0 if is_ordinary else self.min_gain, alpha)
+
     def fault(self, d: int, alpha: float = ALPHA) -> str | None:
-        """Why that direction is left out. The ordinary model's is always worth having."""
-        step = self.step(d)
-        return step.fault(self.min_gain if d or step.of_spread else 0, alpha)
+        """Why the direction after the first `d` is left out, if it is."""
+        return self._fault(d, self.step(d), alpha)
 
     def choose(self, max_d: int = MAX_D) -> int:
         most = min(max_d, self.most_tested)
@@ -166,7 +176,7 @@ class Forward:
             return Step(False, Test(0.0, 1, 1.0), 0.0)
         if mean_d == d:
             steps.append(self._mean_step(d, small, share))
-            if not self._seeks_spread or not steps[0].fault(self.min_gain if d else 0):
+            if not self._seeks_spread or not self._fault(d, steps[0]):
                 return steps[0]
         steps.append(self._spread_step(d - mean_d, small, share))
         # Of two that are left out, the one that gains more is shown.
