@@ -144,10 +144,12 @@ def effect_curve(subject: Subject, name: str, at: Any, scale: str) -> EffectCurv
     values = list(grid) if at is None else [*grid, *_asked(variable, at)]
     family, columns, meaning = subject.family, subject.columns, subject.mean_name
     family, units = Classes(2) if isinstance(family, Classes) else family, subject.units
-    if scale == "index" and isinstance(subject.indexed, Indices):
-        if not subject.indexed.n_free:
+    if scale == "index" and isinstance(subject.fit.indexed, Indices):
+        if not subject.fit.indexed.n_free:
             raise NotAvailable("No direction moves the mean, so there is no index to draw.")
-        columns = pd.Index([f"dir{k + 1}" for k in range(subject.indexed.n_free)], name="direction")
+        columns = pd.Index(
+            [f"dir{k + 1}" for k in range(subject.fit.indexed.n_free)], name="direction"
+        )
         columns, meaning, output = columns if len(columns) > 1 else None, "change in index", "index"
     else:
         output = "link" if subject.is_survival or scale != "response" else "response"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,15 @@ MOST_ROWS = 10_000
 _MOST_GROUPS = 50
 
 
+class Fitted(NamedTuple):
+    """A predictor, and the way to its columns."""
+
+    read: Callable[[LocalSample], Observations]
+    sources: Sequence[Sequence[Expression]]
+    """The factors of each of the columns that `read` gives."""
+    indexed: Indexed
+
+
 @dataclass(frozen=True, eq=False)
 class Subject:
     """Each model's results make one."""
@@ -37,10 +46,7 @@ class Subject:
     outcome: Outcome
     sides: Sequence[str]
     """Those whose variables have effects."""
-    read: Callable[[LocalSample], Observations]
-    sources: Sequence[Sequence[Expression]]
-    """The factors of each of the columns that `read` gives."""
-    indexed: Indexed
+    fit: Fitted
     family: Family
     covariance: Covariance
     labels: Sequence[Any]
@@ -53,6 +59,8 @@ class Subject:
     """For some variables, the least p-value among the tests of their terms."""
     to_centre: Array | None = None
     """For curves, the step to the less smooth fit that their bands are centred on."""
+    rival: Fitted | None = None
+    """A richer fit that may be the truer. Its gap from `fit` counts as a bias."""
     unsure: frozenset[str] = frozenset()
     """The variables that have no standard errors, as when they predict some rows perfectly."""
     aliased: frozenset[str] = frozenset()
@@ -153,7 +161,7 @@ class Subject:
 
     def without_slopes(self) -> set[str]:
         """The numbers in which some column jumps, as floor(x) does, or is as steep as √x at 0."""
-        coded = {name for own in self.sources for e in own if e.code for name in e.variables}
+        coded = {name for own in self.fit.sources for e in own if e.code for name in e.variables}
         values = {
             name: each.values.floats()
             for name, each in self.variables.items()
@@ -183,7 +191,7 @@ class Subject:
     def unreached(self, name: str, levels: Sequence[Any]) -> Array:
         """Whether each level, set in every row, makes a combination that cannot be estimated."""
         if not self.aliased or self.variables[name].kind != "factor":
-            is_aside = not self.indexed.weights[self._averager.owners[name]].any()
+            is_aside = not self.fit.indexed.weights[self._averager.owners[name]].any()
             return np.full(len(levels), name in self.aliased and is_aside)
         null = {side: self.sample.null_vectors(side) for side in self.sides}
         changed = (self.some.with_values({name: level}) for level in levels)
@@ -191,17 +199,20 @@ class Subject:
 
     @cached_property
     def _averager(self) -> Averager:
+        return self._averager_of(self.fit)
+
+    def _averager_of(self, fit: Fitted) -> Averager:
         matrices, owners = self.some.table.matrices, {name: [] for name in self.variables}  # type: ignore[var-annotated]
         shared = set(self.sample.design.variables({"groups"} & set(self.sides)))
-        for at, factors in enumerate(self.sources):
+        for at, factors in enumerate(fit.sources):
             keys = (key for factor in factors for key in factor.variables)
             names = {name for key in keys for name in matrices.get(key, [key])} & owners.keys()
             shared |= names if len(names) > 1 else set()
             for name in names:
                 owners[name].append(at)
         averager = Averager(
-            self.read,
-            self.indexed,
+            fit.read,
+            fit.indexed,
             self.family,
             {name: np.array(own, np.intp) for name, own in owners.items()},
             frozenset(owners.keys() - shared),
@@ -220,11 +231,17 @@ class Subject:
         every_row: bool = False,
     ) -> tuple[Means, Covariance]:
         """Return the means of some figures, and their covariance with the rows taken as given."""
-        averager = replace(self._averager, scales=scales)
-        if every_row and self.some.nobs < self.sample.nobs:
-            found = self.sample.summarise(partial(means, averager, figures, 1), "get_margeff")
-        else:
-            share = self.some.nobs / self.sample.nobs
-            found = means(averager, figures, share, self.some, Cases(self.some.counts))
+        share = self.some.nobs / self.sample.nobs
+
+        def in_sample(averager: Averager) -> Means:
+            own = replace(averager, scales=scales)
+            return means(own, figures, share, self.some, Cases(self.some.counts))
+
+        found, gaps = in_sample(self._averager), np.zeros(1)
+        if self.rival is not None and "index" not in scales:
+            gaps = np.nan_to_num(in_sample(self._averager_of(self.rival)).values - found.values)
+        if every_row and share < 1:
+            learn = partial(means, replace(self._averager, scales=scales), figures, 1)
+            found = self.sample.summarise(learn, "get_margeff")
         own = self.covariance.of(found.gradients)
-        return found, replace(own, matrix=own.matrix + found.sampling)
+        return found, replace(own, matrix=own.matrix + found.sampling + np.outer(gaps, gaps))

@@ -20,7 +20,7 @@ from invreg.smooth.smooths import smooth_over
 _LOOSER = 10
 """Each penalty is so many times weaker."""
 _FIRMEST = 0.01
-"""And at most this share of the information on its smoothest bend, which leaves three or four df."""
+"""And at most this share of the information on its smoothest bend, to leave 3 or 4 df."""
 
 
 def undersmoothed(solution: Solution) -> tuple[IndexPredictor, Array, Covariance]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from invreg.core.errors import NotAvailable
 from invreg.effects.indexed import CurveAndLine
-from invreg.effects.subject import Subject
+from invreg.effects.subject import Fitted, Subject
 from invreg.outcome import Outcome
 from invreg.partial_linear.estimates import NestedFits
 from invreg.partial_linear.hypotheses import check_linked
@@ -37,14 +37,13 @@ def subject_of(
         check_linked(sample, fits, "")
         sides += ["groups"] * ("groups" in sample.sides and not isinstance(fit.family, Hazard))
     aside = np.delete(range(len(sources)), [0, *(1 + fit.columns)])
+    reader = Reader(outcome.for_new_rows, linear, fit)
     note = "Effects are those of the spline, as band() is, whatever the covariance."
     return Subject(
         sample,
         outcome,
         sides,
-        Reader(outcome.for_new_rows, linear, fit),
-        sources,
-        CurveAndLine(shown.predictor, len(sources)),
+        Fitted(reader, sources, CurveAndLine(shown.predictor, len(sources))),
         fit.family,
         spline.unbiased().covariance,
         sample.response.names[:1],

@@ -43,7 +43,7 @@ DATA, RIGHT = simulate(1_000), "g + a + b + e"
 NAMES = ["g[T.v]", "g[T.w]", "a", "b", "e"]
 MODELS = {
     "curves": lambda data: M("bent ~ a + s(b) + g + e", data),
-    "two directions": lambda data: M("two ~ a + log(b) + e + g", data),
+    "two directions": lambda data: M("two ~ a + log(b) + e + g", data, max_d=2),
     "interactions": lambda data: M("y ~ a * b + I(a**2) + g * e + a:g", data, weights="size"),
     "groups": lambda data: M("bent ~ a + s(b) + e", data, groups="g"),
     "spline": lambda data: M("bent ~ a + bs(b, df=5) + e + g", data, cluster="firm"),
@@ -236,10 +236,11 @@ def test_an_effect_that_stands_in_for_a_curve_is_not_significant():
     assert smf.ols("y ~ z + x + w", data).fit().pvalues["x"] < 1e-20
 
 
-def test_a_direction_that_is_left_out_is_named():
-    assert "compare fit(2)" in " ".join(
-        str(MODELS["two directions"](DATA).fit(1).summary()).split()
-    )
+def test_errors_allow_for_a_direction_that_is_left_out():
+    data = DATA.assign(y=np.tanh(2 * DATA.a) + 0.3 * np.sin(2 * DATA.b) + 0.1 * DATA.y)
+    one, two = (M("y ~ a + b + e", data).fit(d).get_margeff() for d in (1, 2))
+    assert "errors allow for dir2" in " ".join(str(one.summary()).split())
+    assert (one.margeff_se > abs(one.margeff - two.margeff)).all()
     assert "compare" not in str(fitted("logistic").get_margeff().summary())
 
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from invreg.core.errors import NotAvailable
 from invreg.effects.indexed import Indices
-from invreg.effects.subject import Subject
+from invreg.effects.subject import Fitted, Subject
 from invreg.formula.design import Term
 from invreg.forward.dimension import ALPHA
+from invreg.forward.index import IndexPredictor
 from invreg.forward.undersmoothing import undersmoothed
 from invreg.reduction.analysis.term_tests import test_each_term
 from invreg.reduction.multi_index.reduction import ForwardReduction
@@ -19,17 +20,30 @@ def _variables(terms: Iterable[Term]) -> frozenset[str]:
     return frozenset(name for term in terms for e in term.expressions for name in e.variables)
 
 
-def _left_out(fit: ForwardReduction) -> list[str]:
-    """A direction that is not worth having for prediction may still move the effects."""
-    if not fit.fitted().mean_d:
-        return ["No direction moves the mean, so each is 0. drop1() tests the terms."]
-    if (
-        (d := fit.d) >= fit.most_tested
-        or fit.verdict(d).of_spread
-        or fit.verdict(d).test[2] >= ALPHA
-    ):
-        return []
-    return [f"The errors do not allow for dir{d + 1}, which is significant: compare fit({d + 1})."]
+def _fitted(fit: ForwardReduction, predictor: IndexPredictor) -> Fitted:
+    model, features, reading = fit.fitted().model, predictor.features, fit.reading()
+    reading = replace(reading, rule=replace(reading.rule, predictor=predictor))
+    terms = [term for term in fit.sample.sides["predictors"].terms for _ in term.columns]
+    sources = [terms[at].expressions for at in features.kept[features.owners]]
+    turn = np.linalg.lstsq(model.mean.weights, model.vectors[:, : model.mean.d], rcond=None)[0]
+    return Fitted(reading.observations, sources, Indices(predictor, turn))
+
+
+def _left_out(fit: ForwardReduction) -> tuple[Fitted | None, list[str]]:
+    """Return the fit with one more direction, if the errors allow for it, and what to say of that.
+
+    A significant direction that gains too little in prediction may still move the effects. With a
+    straight link they stay the ordinary model's.
+    """
+    mean, d = fit.fitted().model.mean, fit.d
+    if not mean.d:
+        return None, ["No direction moves the mean, so each is 0. drop1() tests the terms."]
+    if d >= fit.most_tested or fit.verdict(d).of_spread or not fit.verdict(d).test[2] < ALPHA:
+        return None, []
+    words = f"allow for dir{d + 1}, which is significant: compare fit({d + 1})."
+    if not len(mean.smooth.roughness):
+        return None, [f"The errors do not {words}"]
+    return _fitted(fit, fit.forward.solution(d + 1).model.mean), [f"The errors {words}"]
 
 
 def subject_of(fit: ForwardReduction, for_bands: bool) -> Subject:
@@ -37,13 +51,15 @@ def subject_of(fit: ForwardReduction, for_bands: bool) -> Subject:
     sample, target, model = fit.sample, fit.target, fit.fitted().model
     if model.mean is None:
         raise NotAvailable("Results saved by 0.2.0 have no effects. Fit again.")
-    reading, terms = fit.reading(intervals=True), sample.sides["predictors"].terms
-    predictor, step, covariance = model.mean, None, reading.rule.estimate.covariance
+    terms, (rival, notes) = sample.sides["predictors"].terms, _left_out(fit)
+    predictor, step, covariance = (
+        model.mean,
+        None,
+        fit.reading(intervals=True).rule.estimate.covariance,
+    )
     if for_bands and predictor.d:
         predictor, step, covariance = undersmoothed(fit.forward.solution(fit.d))
-        reading = replace(reading, rule=replace(reading.rule, predictor=predictor))
-    by_column, features = [term for term in terms for _ in term.columns], predictor.features
-    turn = np.linalg.lstsq(model.mean.weights, model.vectors[:, : predictor.d], rcond=None)[0]
+    aside = (term for term in terms if not np.isin(term.columns, predictor.features.kept).all())
     tests: dict[str, float] = {}
     for term, pvalue in zip(terms, test_each_term(fit, "forward", None)["pvalue"], strict=True):
         tests |= {name: np.fmin(pvalue, tests.get(name, np.nan)) for name in _variables([term])}
@@ -59,9 +75,7 @@ def subject_of(fit: ForwardReduction, for_bands: bool) -> Subject:
         sample,
         target.outcome,
         sides,
-        reading.observations,
-        [by_column[at].expressions for at in features.kept[features.owners]],
-        Indices(predictor, turn),
+        _fitted(fit, predictor),
         model.family,
         covariance,
         labels,
@@ -69,9 +83,10 @@ def subject_of(fit: ForwardReduction, for_bands: bool) -> Subject:
         units,
         tests={k: p for k, p in tests.items() if k not in sample.design.variables(sides[1:])},
         to_centre=step,
-        notes=_left_out(fit),
+        rival=rival,
+        notes=notes,
         unsure=_variables([terms[at] for at in model.separating] if predictor.d else terms),
-        aliased=_variables(by_column[at] for at in np.delete(range(len(by_column)), features.kept)),
+        aliased=_variables(aside),
     )
 
 
