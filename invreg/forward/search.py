@@ -160,15 +160,29 @@ class Search:
         grown = [self._among(own)._add_direction(before, own, self) for own in shapes]
         chosen = grown.index(best(grown))
         link = self.link(shapes[chosen] @ grown[chosen].predictor.weights)
-        # A search gains about two units of deviance for each predictor, by chance alone.
-        chance = 2 * p
         if d == 1 and self.held is None:
-            ordinary = self.descend(self.link(self.ordinary.predictor.weights))
-            found = best([ordinary, self.descend(link)], [0, chance])
-            null, plain, richer = (each.equations.deviance for each in (before, ordinary, found))
-            return found if is_gain(null, plain, richer, MIN_GAIN) else ordinary
+            return self._or_ordinary(self.descend(link))
+        # A direction that gains no more than chance would is not worth refining.
         fall = (before.equations.deviance - link.equations.deviance) / link.dispersion
-        return self.descend(link, _STEPS if fall + link.decrement > chance else 1)
+        return self.descend(link, _STEPS if fall + link.decrement > self._chance else 1)
+
+    @property
+    def _chance(self) -> int:
+        """A search gains about two units of deviance for each predictor, with nothing to find."""
+        return 2 * len(self.features.kept)
+
+    def _or_ordinary(self, found: IndexFit) -> IndexFit:
+        """Choose between a searched index and the ordinary model's, with its link set free.
+
+        Where the ordinary model explains most of what can be, its index replicates far better.
+        """
+        freed = self.descend(self.link(self.ordinary.predictor.weights))
+        fits = self.fit(0), self.ordinary, freed, found
+        null, straight, plain, searched = (each.equations.deviance for each in fits)
+        if 2 * (null - straight) < null - min(plain, searched) - self._chance * found.dispersion:
+            return best([freed, found])
+        is_better = is_gain(null, plain, searched, MIN_GAIN)
+        return best([freed, found], [0, self._chance]) if is_better else freed
 
     def _among(self, shapes: Array) -> "Search":
         """Return the search among some fixed curves, one for each predictor."""
