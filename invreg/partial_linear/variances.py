@@ -22,8 +22,22 @@ from invreg.smooth.smooths import Curve
 
 _SLOPE = 4
 """The prior standard deviation of the line's slope. A standard deviation that grows as z has 2."""
+_FARTHEST = 100
+"""Where it runs on past the rows, it stops at so many times their largest mean square."""
 _FEWEST_DF = 4
 """Below this a t quantile far out says more of the prior's tails than of the data."""
+
+
+class _Damped(Scale):
+    """Steps that move no logarithm by much over 1.
+
+    Fisher's scoring steps by a square's ratio to its mean. From a constant that may be thousands,
+    and the way back takes a step for each.
+    """
+
+    def working(self, rows: Observations, eta: Array) -> tuple[Array, Array]:
+        ratios = rows.response / self.mean(eta)
+        return ratios - 1, np.maximum(ratios, 1)
 
 
 @saved("local variance")
@@ -62,12 +76,15 @@ class LocalVariance:
         bends = [Bends(np.arange(2, size), curve.roughness, 0.0)] if size > 2 else []
         penalty = Penalty(np.diag(np.arange(size) == 1) * 2 / _SLOPE**2, bends)
         start = LinearPredictor(None, slice(None), np.zeros(size), penalty)
-        found, (low, high) = fit(start, Scale(), rows, tolerance=1e-2), values.values[[0, -1]]
+        near = fit(start, _Damped(), rows, tolerance=1.0)
+        found = fit(near.estimate, Scale(), rows, tolerance=1e-2, strengths=near.strengths)
+        low, high = values.values[[0, -1]]
         nodes = np.linspace(_place(low, quartiles), _place(high, quartiles))
         # The logarithm of a mean square on ν degrees of freedom has variance about 2 / ν.
         at_nodes, dispersion = Design.of(design(nodes)), max(found.dispersion, 2)
         own_df = (2 / dispersion / at_nodes.quadratic(found.inverse)).clip(_FEWEST_DF)
         variances = pooled * np.exp(at_nodes.times(found.estimate.coefficients))
+        variances = variances.clip(max=_FARTHEST * squares.max())
         return LocalVariance(quartiles, nodes, variances, own_df.clip(max=total + 1))
 
     def at(self, z: Array) -> tuple[Array, Array]:

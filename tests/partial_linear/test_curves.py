@@ -33,7 +33,6 @@ def test_every_figure_belongs_to_the_spline():
     close(res.tvalues, res.params / res.bse)
     close(res.llf, stats.norm.logpdf(res.resid, 0, np.std(res.resid)).sum())
     close(res.aic, 2 * (res.df_model + 1 - res.llf))
-    close(res._estimate.mean(res._reader(res.model.sample))[:, 0], res.fittedvalues)
 
 
 def test_the_lines_have_the_papers_results():

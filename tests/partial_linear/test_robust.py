@@ -395,3 +395,14 @@ def test_everything_outlives_the_rows():
         assert ours.shape_test("convex") == whole.shape_test("convex")
     close(small.ares_path(added="x").to_frame()["level"], res.ares_path(added="x").levels.ravel())
     small.ares_path(added="x").plot()
+
+
+def test_errors_that_grow_along_a_long_tail_leave_the_errors_right():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        z = rng.lognormal(size=5_000)
+        x, y = z**2 + rng.normal(size=5_000) / 4, z**2 + (0.3 + z) * rng.normal(size=5_000) / 2
+        res = PartialLinearAV(y, x, z=z, partition=3).fit()
+        knowing_f = sm.OLS(y, np.column_stack([x, z**2, z**0])).fit(cov_type="HC3")
+        assert res.bse.iloc[0] == pytest.approx(knowing_f.bse[0], rel=0.3)
+        assert np.ptp(res.band(at=1).to_numpy()) < np.ptp(y[z < 2])

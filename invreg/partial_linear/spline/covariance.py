@@ -89,7 +89,7 @@ class Errors:
         df = np.where(curved, np.median(curve_df), linear.df)
         typical = np.median(df) if len(df) else np.inf
         curve_df = 1 / (share**2 / typical + (1 - share) ** 2 / curve_df)
-        return Errors(own, Covariance(matrix, np.append(curve_df, df)), intercepts)
+        return Errors(own, Covariance((matrix + matrix.T) / 2, np.append(curve_df, df)), intercepts)
 
 
 def _clustered(
