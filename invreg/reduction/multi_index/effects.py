@@ -29,11 +29,11 @@ def _fitted(fit: ForwardReduction, predictor: IndexPredictor) -> Fitted:
     return Fitted(reading.observations, sources, Indices(predictor, turn))
 
 
-def _left_out(fit: ForwardReduction) -> tuple[Fitted | None, list[str]]:
+def _left_out(fit: ForwardReduction, for_bands: bool) -> tuple[Fitted | None, list[str]]:
     """Return the fit with one more direction, if the errors allow for it, and what to say of that.
 
     A significant direction that gains too little in prediction may still move the effects. With a
-    straight link they stay the ordinary model's.
+    straight link the average effects stay the ordinary model's.
     """
     mean, d = fit.fitted().model.mean, fit.d
     if not mean.d:
@@ -41,7 +41,7 @@ def _left_out(fit: ForwardReduction) -> tuple[Fitted | None, list[str]]:
     if d >= fit.most_tested or fit.verdict(d).of_spread or not fit.verdict(d).test[2] < ALPHA:
         return None, []
     words = f"allow for dir{d + 1}, which is significant: compare fit({d + 1})."
-    if not len(mean.smooth.roughness):
+    if not (len(mean.smooth.roughness) or for_bands):
         return None, [f"The errors do not {words}"]
     return _fitted(fit, fit.forward.solution(d + 1).model.mean), [f"The errors {words}"]
 
@@ -51,7 +51,7 @@ def subject_of(fit: ForwardReduction, for_bands: bool) -> Subject:
     sample, target, model = fit.sample, fit.target, fit.fitted().model
     if model.mean is None:
         raise NotAvailable("Results saved by 0.2.0 have no effects. Fit again.")
-    terms, (rival, notes) = sample.sides["predictors"].terms, _left_out(fit)
+    terms, (rival, notes) = sample.sides["predictors"].terms, _left_out(fit, for_bands)
     predictor, step, covariance = (
         model.mean,
         None,
