@@ -63,7 +63,8 @@ class MultiIndexRegression(ForwardModel):
         The most directions that `fit` chooses.
     min_gain : float, default 0.1
         The share of the remaining deviance that a further direction must remove on held-out rows.
-        With 0, every significant direction is kept.
+        With 0, every significant direction is kept. So are as many as the ordinary model has: one
+        for each response, or for each class but the first.
     groups : array_like, optional
         A factor to condition on. Its groups share the directions, and each has its own link, and
         its own baseline hazard.

@@ -88,13 +88,15 @@ def _dimensions(fit: ForwardReduction) -> Panel:
 def term_panel(fit: ForwardReduction) -> Panel:
     model, terms = fit.fitted().model, fit.sample.sides["predictors"].terms
     table = test_each_term(fit, "forward", None).set_axis(["chi2", "df", "P"], axis=1)
+    table["F"] = table["chi2"] / table["df"].where(table["df"] > 0)
     table["importance"] = model.importance if fit.d else np.nan
     places = {column: at for at, column in enumerate(fit.subspace.kept.tolist())}
     curved = (places.get(t.columns.start) if t.curved and fit.d else None for t in terms)
     table["curve df"] = [np.nan if at is None else model.curve_edf[at] for at in curved]
     if len(table) > MOST_PREDICTORS:
         table = table.sort_values(["importance", "chi2"], ascending=False).head(MOST_PREDICTORS)
-    forms = {"importance": ".3f", "curve df": ".1f", "chi2": ".1f", "df": ".3g", "P": ".3f"}
+    forms = {"importance": ".3f", "curve df": ".1f", "F": ".1f", "test df": ".3g", "P": ".3f"}
+    table = table.rename(columns={"df": "test df"})
     shown = [name for name in forms if table[name].notna().any()]
     rows = [[_figure(row[name], forms[name]) for name in shown] for _, row in table.iterrows()]
     return Panel(["Term", *shown], list(table.index), rows)
@@ -122,8 +124,9 @@ def _rule(fit: ForwardReduction) -> str:
     """Say how the table of directions is read."""
     note = "A direction needs P < 0.05."
     if least := fit.model._options["min_gain"]:
-        note += f" Any but the mean's first must also gain {100 * least:.3g}%, and be alike in two"
-        note += " halves of the rows."
+        rank = fit.target.width - (len(fit.target.levels or ()) > 2)
+        note += f" Any but the mean's first{f' {rank}' if rank > 1 else ''} must also gain "
+        note += f"{100 * least:.3g}%, and be alike in two halves of the rows or gain a third."
     squares = isinstance(fit.target.outcome.family, Gaussian)
     left = "squared error" if squares and all(fit.steps().changes == "mean") else "deviance"
     note += f" A gain is the share of the remaining {left} that it removes on held-out rows."
