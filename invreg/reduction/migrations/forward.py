@@ -195,7 +195,10 @@ def _summarize(fit: _Older, alpha: float) -> Summary:
         ]
         headers = ["Dimension", "changes", "statistic", "adjusted P", "held-out R2", "gain"]
         panels.append(Panel(headers, [f"{d + 1} against {d}" for d in range(len(rows))], rows))
-    panels += [report.term_panel(fit), *report.coefficient_panels(fit, alpha, results.pvalues)]
+    panels += [
+        report.term_panel(fit, "chi2"),
+        *report.coefficient_panels(fit, alpha, results.pvalues),
+    ]
     facts = [("R2 of predict()", f"{fit.rsquared().mean():z.3f}"), ("Dimension", str(fit.d))]
     notes = [
         "These results were saved by invreg 0.2.0, whose predict() averaged several fits, and "

@@ -85,7 +85,7 @@ def _dimensions(fit: ForwardReduction) -> Panel:
     return Panel(headers, direction_labels(len(rows)), rows)
 
 
-def term_panel(fit: ForwardReduction) -> Panel:
+def term_panel(fit: ForwardReduction, statistic: str = "F") -> Panel:
     model, terms = fit.fitted().model, fit.sample.sides["predictors"].terms
     table = test_each_term(fit, "forward", None).set_axis(["chi2", "df", "P"], axis=1)
     table["F"] = table["chi2"] / table["df"].where(table["df"] > 0)
@@ -95,7 +95,7 @@ def term_panel(fit: ForwardReduction) -> Panel:
     table["curve df"] = [np.nan if at is None else model.curve_edf[at] for at in curved]
     if len(table) > MOST_PREDICTORS:
         table = table.sort_values(["importance", "chi2"], ascending=False).head(MOST_PREDICTORS)
-    forms = {"importance": ".3f", "curve df": ".1f", "F": ".1f", "test df": ".3g", "P": ".3f"}
+    forms = {"importance": ".3f", "curve df": ".1f", statistic: ".1f", "test df": ".3g", "P": ".3f"}
     table = table.rename(columns={"df": "test df"})
     shown = [name for name in forms if table[name].notna().any()]
     rows = [[_figure(row[name], forms[name]) for name in shown] for _, row in table.iterrows()]
