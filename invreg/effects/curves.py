@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -136,29 +136,47 @@ def _curve(name: str, values: Sequence[Any], reference: list[Any], run: Run) -> 
     return Sums(*(own[1:] - own[0] for own in sums)) if reference else sums
 
 
-def effect_curve(subject: Subject, name: str, at: Any, scale: str) -> EffectCurve:
+class _Shown(NamedTuple):
+    """What is averaged; the family and units that carry it to what is shown; and its labels."""
+
+    output: str
+    family: Family
+    units: tuple[float, float]
+    columns: pd.Index | None
+    meaning: str
+
+
+def _shown(subject: Subject, scale: str) -> _Shown:
+    indexed, columns, is_classes = (
+        subject.fit.indexed,
+        subject.columns,
+        isinstance(subject.family, Classes),
+    )
     if scale not in ("response", "link", "index"):
         raise ValueError(f"scale must be 'response', 'link' or 'index', not {scale!r}.")
+    if scale == "response" and subject.is_survival:
+        return _Shown("link", Scale(), (0, 1), None, subject.mean_name)
+    if scale == "response":
+        family = Classes(2) if is_classes else subject.family
+        return _Shown(scale, family, subject.units, columns, subject.mean_name)
+    if scale == "index" and isinstance(indexed, Indices):
+        if not indexed.n_free:
+            raise NotAvailable("No direction moves the mean, so there is no index to draw.")
+        names = pd.Index([f"dir{k + 1}" for k in range(indexed.n_free)], name="direction")
+        return _Shown(
+            scale, Gaussian(), (0, 1), names if len(names) > 1 else None, "change in index"
+        )
+    if is_classes and columns is not None:
+        raise ValueError("Several classes have no one link. Use scale='response' or 'index'.")
+    meaning = "change in " * (scale == "index") + subject.link_name
+    return _Shown("link", Gaussian(), (0, 1), columns, meaning)
+
+
+def effect_curve(subject: Subject, name: str, at: Any, scale: str) -> EffectCurve:
+    output, family, units, columns, meaning = _shown(subject, scale)
     variable = subject.variable(name)
     grid, is_levels = grid_of(variable)
     values = list(grid) if at is None else [*grid, *_asked(variable, at)]
-    family, columns, meaning = subject.family, subject.columns, subject.mean_name
-    family, units = Classes(2) if isinstance(family, Classes) else family, subject.units
-    if scale == "index" and isinstance(subject.fit.indexed, Indices):
-        if not subject.fit.indexed.n_free:
-            raise NotAvailable("No direction moves the mean, so there is no index to draw.")
-        columns = pd.Index(
-            [f"dir{k + 1}" for k in range(subject.fit.indexed.n_free)], name="direction"
-        )
-        columns, meaning, output = columns if len(columns) > 1 else None, "change in index", "index"
-    else:
-        output = "link" if subject.is_survival or scale != "response" else "response"
-        if output == "link" and isinstance(subject.family, Classes) and columns is not None:
-            raise ValueError("Several classes have no one link. Use scale='response' or 'index'.")
-        meaning = meaning if scale == "response" else subject.link_name
-        meaning = f"change in {meaning}" if scale == "index" else meaning
-    if output != "response":
-        family, units = Scale() if scale == "response" else Gaussian(), (0, 1)
     reference = []
     if subject.is_survival or scale == "index":
         reference = [grid[0] if is_levels else np.median(variable.values.floats())]

@@ -73,7 +73,7 @@ def get_margeff(self: HasEffects, by: str | None = None) -> MarginalEffects:
     """Return each variable's average effect, in the response's own units.
 
     A number has its average slope, through every term that holds it. A factor has each level's
-    average difference from the first, as has a number with two values that are 1 apart.
+    average difference from the reference, as has a number with two values that are 1 apart.
 
     Parameters
     ----------

@@ -175,9 +175,8 @@ class Subject:
         coarse = run.column_rates({k: Number(x.mean(), 100 * x.std()) for k, x in values.items()})
         found = set()
         for name, x in values.items():
-            usual = np.ptp(run.rows.values[:, self._averager.owners[name]], axis=0) / (
-                np.ptp(x) or 1
-            )
+            columns = run.rows.values[:, self._averager.owners[name]]
+            usual = np.ptp(columns, axis=0) / (np.ptp(x) or 1)
             near, far = (abs(own[name]).max(axis=0) for own in (fine, coarse))
             if (near > 3 * far + usual).any() or (usual.any() and not far.any()):
                 found.add(name)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from invreg.core.arrays import Array
+from invreg.formula.design import Side
 from invreg.formula.factor import Factor
 from invreg.sample.design import COMPACT
 from invreg.sample.estimability import families
@@ -27,7 +28,7 @@ class RawVariable:
     values: Variable
     """In the rows used."""
     levels: tuple[Any, ...] = ()
-    """Those of a factor, in the model's order."""
+    """Those of a factor, in the model's order, but with the reference first."""
 
 
 def raw_variables(sample: LocalSample, *sides: str) -> list[RawVariable]:
@@ -41,7 +42,29 @@ def raw_variables(sample: LocalSample, *sides: str) -> list[RawVariable]:
             for key in read.variables:
                 for name in sample.table.matrices.get(key, [key]):
                     readers.setdefault(name, []).append(factor)
-    return [_describe(name, sample.read(name), factors) for name, factors in readers.items()]
+    found = (_describe(name, sample.read(name), factors) for name, factors in readers.items())
+    references = _references([sample.sides[side] for side in sides])
+    return [_with_first(each, references, readers[each.name]) for each in found]
+
+
+def _references(sides: list[Side]) -> dict[Factor, Any]:
+    """The level that a factor's contrasts code as all zeros, if there is one."""
+    coded = (
+        (side.factors[at], np.flatnonzero(~matrix.any(axis=1)))
+        for side in sides
+        for coding in side.codings
+        for product in coding.products
+        for at, matrix in product
+        if matrix is not None
+    )
+    return {factor: (factor.levels or ())[zeros[0]] for factor, zeros in coded if len(zeros) == 1}
+
+
+def _with_first(
+    variable: RawVariable, references: Mapping[Factor, Any], factors: list[Factor]
+) -> RawVariable:
+    own = [references[f] for f in factors if f in references and f.levels == variable.levels][:1]
+    return replace(variable, levels=(*own, *(k for k in variable.levels if k not in own)))
 
 
 def unreached(sample: LocalSample, null: Mapping[str, list[Array | None]]) -> Array:

@@ -283,6 +283,13 @@ def test_without_a_direction_nothing_is_claimed():
     assert res.effect("a")["lower"].isna().all() and len(res.plot_effects().axes) == 2
 
 
+def test_levels_are_compared_with_the_formulas_reference():
+    formula = "y ~ a + C(g, Treatment('v'))"
+    effects, theirs = M(formula, DATA).fit().get_margeff(), smf.ols(formula, DATA).fit()
+    assert list(effects.margeff.index) == ["a", "g[T.u]", "g[T.w]"]
+    assert_allclose(effects.margeff[1:], theirs.params[1:3], rtol=1e-3)
+
+
 def test_steps_are_compared_at_the_quartiles():
     res = M("y ~ b + I(a > 0)", DATA).fit()
     (label,) = res.get_margeff().margeff.index[1:]
