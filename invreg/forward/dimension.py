@@ -26,6 +26,8 @@ from invreg.smooth.smooths import smooth_over
 ALPHA = 0.05
 CERTAIN = np.finfo(float).eps
 """P-values below this are all one to a reader."""
+EXACT = 1e-7
+"""A fit that leaves this share of the deviance has only the spline's error left."""
 HALF_ROWS = 2_000
 """Each half is searched on about this many of its rows, and judged on all of the other's."""
 AGREEMENT = 0.8
@@ -38,8 +40,11 @@ MAX_PARAMS = 1_000
 """Free coefficients of the directions, d(p - d). Each step costs their square for each row."""
 
 
-def ordinary_test(null: IndexFit, rows: Source) -> Test:
-    """The score test that every slope of the ordinary model is 0. For least squares it is F."""
+def ordinary_test(null: IndexFit, rows: Source, are_alike: bool) -> Test:
+    """The score test that every slope of the ordinary model is 0. For least squares it is F.
+
+    Rows `are_alike` if they are independent, with equal offsets and trials.
+    """
     flat = null.estimate
     count, p = max(len(flat.links) - isinstance(null.family, Classes), 1), len(flat.features.kept)
     if p * count > MAX_PARAMS:
@@ -55,7 +60,9 @@ def ordinary_test(null: IndexFit, rows: Source) -> Test:
     step = inverse @ equations.score
     errors = sandwich(equations, rows, inverse, inverse[:, slopes], step)
     # With no direction at all the variance is constant, so the sandwich needs twice the evidence.
-    errors = replace(errors, noise=4 * errors.noise)
+    # Alike counts, classes or events are then exchangeable, and need none.
+    is_exact = are_alike and null.family.is_bounded and equations.design_effect < 1 + 1e-9
+    errors = replace(errors, noise=errors.noise * (np.inf if is_exact else 4))
     return working_wald([(step[slopes], errors, np.ones(len(slopes)))])
 
 

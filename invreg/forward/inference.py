@@ -21,7 +21,7 @@ from invreg.forward.features import Features
 from invreg.forward.index import IndexPredictor
 from invreg.forward.search import IndexFit
 from invreg.smooth.covariance import Covariance, Sandwich, sandwich
-from invreg.smooth.fit import LEFT_OUT, Equations, constrained, invert
+from invreg.smooth.fit import LEFT_OUT, Equations, constrained, fit, invert
 from invreg.smooth.observations import Source
 from invreg.smooth.survival import Baseline
 
@@ -32,8 +32,8 @@ _FOLLOWED = 0.25
 the double selection of Belloni, Chernozhukov and Hansen (2014)."""
 _RIDGE = 1e-6
 """Of a bend's information. A term may be an exact function of another, and so equal its curve."""
-_PRIOR_SHARE = 0.05
-"""A coefficient is finite only by its prior if that has this share of its precision."""
+_PRIOR_SHARE = 0.01
+"""A coefficient may be finite only by its prior if that has this share of its precision."""
 
 
 class Hypothesis(NamedTuple):
@@ -86,8 +86,19 @@ def baseline_of(found: IndexFit, rows: Source, ends: Array) -> Baseline:
     return Baseline.of(found, rows, ends, found.predictor.tangent[pruned(found)[1]].T)
 
 
-def infinite(found: IndexFit) -> Array:
-    """The straight columns whose coefficients would be infinite without their prior."""
+def infinite(found: IndexFit, rows: Source) -> Array:
+    """The straight columns whose coefficients would be infinite without their prior.
+
+    A large but finite one comes free of a far weaker prior, and an infinite one only moves out.
+    """
+    if not len(suspects := _held_by_prior(found)):
+        return suspects
+    weaker = replace(found.estimate, prior=found.predictor.prior / 1e4)
+    refit = fit(weaker, found.family, rows, steps=20, tunings=0, strengths=found.strengths)
+    return np.intersect1d(suspects, _held_by_prior(refit))
+
+
+def _held_by_prior(found: IndexFit) -> Array:
     predictor, p = found.predictor, len(found.predictor.features.kept)
     fixed, start = predictor.released().penalty.fixed, predictor.links.size
     lines = predictor.tangent[start : start + p * (predictor.d - predictor.n_held)]

@@ -9,6 +9,7 @@ from invreg.core.arrays import Array
 from invreg.forward.dimension import (
     ALPHA,
     CERTAIN,
+    EXACT,
     MAX_PARAMS,
     Half,
     Step,
@@ -30,8 +31,6 @@ _LINK_GAIN = 0.02
 ORDINARY_SHARE = 0.9
 """Of the level at d = 0. Power is concave in the level, so the ordinary model's test keeps at
 least this share of its power."""
-_EXACT = 1e-7
-"""A fit that leaves this share of the deviance has only the spline's error left."""
 
 
 @dataclass(eq=False)
@@ -148,8 +147,11 @@ class Forward:
         return d
 
     def _ordinary_step(self) -> Step:
-        every = self.data.every_row(self.data.features.straight)
-        return Step(False, ordinary_test(self.search.fit(0), every), np.nan)
+        data, some = self.data, self.search.rows
+        unequal = any(np.ptp(own) for own in (some.offset, some.precisions) if own is not None)
+        are_alike = data.rows.n_clusters in (0, data.rows.nobs) and not unequal
+        every = data.every_row(data.features.straight)
+        return Step(False, ordinary_test(self.search.fit(0), every, are_alike), np.nan)
 
     def _mean_step(self, d: int, small: list[IndexFit], share: float) -> Step:
         large = [self._mean(half.search, d + 1) for half in self._halves]
@@ -172,7 +174,7 @@ class Forward:
         share = (1 if d else 1 - ORDINARY_SHARE) / (1 + self._seeks_spread)
         steps, mean_d = [], self.mean_d(d)
         small = [self._mean(half.search, mean_d) for half in self._halves]
-        if small[0].equations.deviance < _EXACT * self._halves[0].search.fit(0).equations.deviance:
+        if small[0].equations.deviance < EXACT * self._halves[0].search.fit(0).equations.deviance:
             return Step(False, Test(0.0, 1, 1.0), 0.0)
         if mean_d == d:
             steps.append(self._mean_step(d, small, share))

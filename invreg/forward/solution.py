@@ -11,7 +11,7 @@ from scipy.special import stdtr, stdtrit
 
 from invreg.core.arrays import Array
 from invreg.core.saving import saved
-from invreg.forward.dimension import ALPHA, CERTAIN
+from invreg.forward.dimension import ALPHA, CERTAIN, EXACT
 from invreg.forward.features import Features
 from invreg.forward.index import IndexPredictor
 from invreg.forward.inference import (
@@ -231,6 +231,8 @@ class Solution:
         (turn, slopes), found, totals = self._turn, self.fit, self._totals
         mean, vectors, curves = pruned(found)[0], self._found @ turn, kept_curves(found)
         reach = np.array([np.min(totals.ends, axis=(0, 1)), np.max(totals.ends, axis=(0, 1))])
+        rsquared = self._rsquared()
+        is_exact = bool(rsquared.min() > 1 - EXACT)
         return IndexModel(
             mean=replace(mean, smooth=replace(mean.smooth, reach=reach)),
             family=found.family,
@@ -242,9 +244,9 @@ class Solution:
             curve_edf=np.array([curves.get(at, 1.0) for at in range(len(self.data.features.kept))]),
             link_edf=link_edf(found),
             edf=float(found.edf.sum()),
-            rsquared=self._rsquared(),
-            converged=all(each.converged for each in self._fits),
-            separating=self._terms_of(infinite(found)),
+            rsquared=rsquared,
+            converged=is_exact or all(each.converged for each in self._fits),
+            separating=self._terms_of(infinite(found, self.data.every_row(self.data.features))),
         )
 
     def _hypothesis(self, terms: Sequence[Term]) -> Hypothesis:

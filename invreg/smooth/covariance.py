@@ -65,14 +65,16 @@ class Covariance:
 
         That is the harmonic mean of theirs, weighted by what each would add on its own.
         """
-        own = self.matrix.diagonal()
+        own = abs(self.matrix.diagonal())
         total, unsure = (gradients.squares(each) + 1e-300 for each in (own, own / self.df))
         return gradients.quadratic(self.matrix).clip(0), (total / unsure).clip(max=1e9)
 
     def of(self, gradients: Array) -> "Covariance":
         """Return that of the combinations."""
         df = self.variances(Design.of(gradients))[1]
-        return Covariance(gradients @ self.matrix @ gradients.T, df)
+        matrix = gradients @ self.matrix @ gradients.T
+        np.fill_diagonal(matrix, abs(matrix.diagonal()))  # An exact fit's are rounding errors.
+        return Covariance(matrix, df)
 
 
 class Test(NamedTuple):

@@ -182,8 +182,9 @@ def _inverse_root(lower: Array) -> Array:
 def invert(matrix: Array) -> Array:
     """Invert a symmetric matrix that may be singular, but for a ridge at the level of rounding."""
     scale = _lengths(matrix)
-    scaled, at = matrix / scale / scale[:, None], np.diag_indices(len(matrix))
-    for ridge in np.logspace(-13, 1, 8):
+    # Where a whole column is rounding error, its correlations can be anything.
+    scaled, at = (matrix / scale / scale[:, None]).clip(-1, 1), np.diag_indices(len(matrix))
+    for ridge in np.logspace(-13, 5, 10):
         scaled[at] = 1 + ridge
         with suppress(np.linalg.LinAlgError):
             root = _inverse_root(np.linalg.cholesky(scaled)) / scale

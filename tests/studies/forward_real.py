@@ -82,7 +82,8 @@ def halves(draw, terms, rng):
     )
     lines = [real_responses.least_squares(x[s], y[s], x) for s in sides]
     row = {"agree": agree, "same d": first == second, "mean d": (first + second) / 2}
-    return row | {"OLS agrees": np.corrcoef(lines)[0, 1] >= 0.9}
+    stable = np.corrcoef(lines)[0, 1] >= 0.9
+    return row | {"OLS agrees": stable, "agree where it does": agree if stable else np.nan}
 
 
 def prediction(name, _, rng):

@@ -154,6 +154,8 @@ def _on_dimension(fit: ForwardReduction) -> list[str]:
         notes.append(f"The search stopped at max_d = {d}. A larger max_d may find more directions.")
     if not supported:
         notes.append("With no direction, the terms are tested in a fit with a straight link.")
+        if fit.given is None:
+            notes[-1] += " fit(d=1) estimates their effects all the same."
     return notes
 
 
