@@ -294,3 +294,12 @@ def test_an_absorbed_level_of_one_row_loses_its_effect(cov_type):
         after = pickle.loads(pickle.dumps(res)).get_prediction(data).summary_frame()["mean"]
         pd.testing.assert_series_equal(after, before.mask(data.rare == "single"))
         assert np.isnan(res.predict(data).iloc[ALONE])
+
+
+def test_a_lone_group_between_two_others_is_not_left_as_their_base():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"z": rng.normal(size=201), "g": [0, 1] * 100 + [2]})
+    data["y"] = np.append(8.0 * data.g[:200] + rng.normal(size=200), 3.987654)
+    res = invreg.PartialLinearAV.from_formula("y ~ partition(z, 3)", data, by="g").fit()
+    numbers = [np.ravel(v) for _, v in state(res) if np.asarray(v).dtype.kind == "f"]
+    assert not (abs(np.concatenate(numbers) - 3.987654) < 1e-7).any()

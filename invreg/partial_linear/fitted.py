@@ -128,6 +128,8 @@ class Spline(CurveFit):
     """That some columns have no effect: the added ones, and those of each ``s()``."""
     intercepts: Sequence[tuple[float, float, float]]
     """For each way of clustering, the variance of a random intercept, its share, and its df."""
+    posterior: Covariance | None = None
+    """Of `heights` and then `params`, with the smoothing's bias. Average effects need it."""
 
     @property
     def curve(self) -> tuple[Basis, Array]:

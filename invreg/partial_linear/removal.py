@@ -51,9 +51,13 @@ class _Hidden:
         subsets = (lines.subsets.counts == 1) | groups[lines.subsets.groups]
         return _Hidden(columns, bool((counts == 1).all()), levels, subsets, groups)
 
-    def _fit(self, fit: F, *heights: Array) -> tuple[F, list[Array]]:
-        """Also take off `base` and the means what the hidden rows have put into them."""
-        hidden, middle = np.isin(fit.columns, self.columns), float(np.median(heights[0]))
+    def _fit(self, fit: F, gone: Array, *heights: Array) -> tuple[F, list[Array]]:
+        """Also take off `base` and the means what the hidden rows have put into them.
+
+        The heights that are `gone` have no part in the new base.
+        """
+        hidden = np.isin(fit.columns, self.columns)
+        middle = 0.0 if gone.all() else float(np.median(heights[0][~gone]))
         folded = hidden & self.zero_elsewhere
         base = fit.base + middle - float(fit.means[folded] @ fit.params[folded])
         effects = (
@@ -61,16 +65,15 @@ class _Hidden:
         )
         params, means = np.where(hidden, np.nan, fit.params), np.where(folded, 0, fit.means)
         return replace(fit, params=params, means=means, base=base, effects=effects), [
-            h - middle for h in heights
+            np.where(gone, np.nan, h - middle) for h in heights
         ]
 
     def lines(self, lines: Lines) -> Lines:
-        lines, (heights,) = self._fit(lines, lines.heights)
+        lines, (heights,) = self._fit(lines, self.subsets, lines.heights)
         gone, own = np.where(self.groups[lines.subsets.groups], np.nan, 0), lines.subsets
         subsets = replace(
             own, lows=own.lows + gone, highs=own.highs + gone, anchors=own.anchors + gone
         )
-        heights = np.where(self.subsets, np.nan, heights)
         slopes = np.where(self.subsets, 0, lines.slopes)
         return replace(
             lines, subsets=subsets, centers=lines.centers + gone, heights=heights, slopes=slopes
@@ -93,8 +96,8 @@ class _Hidden:
         )
 
     def spline(self, spline: Spline) -> Spline:
-        spline, (heights, unsmoothed) = self._fit(spline, spline.heights, spline.unsmoothed)
         gone = self.groups.repeat(list(map(len, spline.positions)))
+        spline, (heights, unsmoothed) = self._fit(spline, gone, spline.heights, spline.unsmoothed)
         kept = ~np.append(gone, np.isnan(spline.params))
         covariance = replace(
             spline.covariance, matrix=spline.covariance.matrix * np.outer(kept, kept)
@@ -106,9 +109,8 @@ class _Hidden:
         groups = tuple(
             _nowhere(g) if lone else g for g, lone in zip(spline.groups, self.groups, strict=True)
         )
-        heights, unsmoothed = (np.where(gone, np.nan, own) for own in (heights, unsmoothed))
         own = replace(spline, groups=groups, heights=heights, unsmoothed=unsmoothed)
-        return replace(own, covariance=covariance, tests=tests)
+        return replace(own, covariance=covariance, tests=tests, posterior=None)
 
     def end(self, end: End, late: Array) -> End:
         lines, hide = end.lines, partial(self.covariances, end.lines.fit, late)
