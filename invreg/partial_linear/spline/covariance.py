@@ -11,21 +11,23 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag, eigh
+from scipy.linalg import eigh
 
 from invreg.core.arrays import Array
 from invreg.core.limits import check_cells
 from invreg.core.rows import add
 from invreg.partial_linear.fitted import local_variances
-from invreg.partial_linear.problem import SPANNED, Problem, Solved, is_exact
+from invreg.partial_linear.problem import ROUNDING, SPANNED, Problem, Solved, is_exact
 from invreg.partial_linear.variances import LocalVariance
-from invreg.smooth.covariance import ClusterSums, Covariance, ScoreSums, paired_df
+from invreg.smooth.covariance import ClusterSums, Covariance, Sandwich, ScoreSums, paired_df
 from invreg.smooth.design import Design
 from invreg.smooth.fit import constrained
 from invreg.smooth.observations import Observations
 from invreg.smooth.scores import Scorer, joined
 from invreg.smooth.units import UnitSums
 
+_FEWEST_DF = 4
+"""Below this, the tails of t come from variances near 0."""
 _ROWS_FOR_A_VARIANCE = 50
 """Where the curve rests on fewer rows than this, they take their variance from their neighbours."""
 
@@ -63,6 +65,8 @@ class Errors:
         scorer = Scorer.of(equations, inverse, found.step)
         sums, steadied = problem.rows.reduce(partial(_sums, scorer, influence, alone, variances))
         linear = sums.sandwich(equations, inverse, influence, found.dispersion, rule=paired_df)
+        if not sums.ways:
+            linear = _steadied(linear, ~curved)
         if is_exact(found):  # No coefficient may seem to stand out from rounding error.
             floor = SPANNED * equations.squares / equations.nobs * influence[size:]
             linear = replace(linear, robust=floor)
@@ -76,9 +80,7 @@ class Errors:
         # A penalty's share is the variance of the bias that it brings, under its own prior.
         unit = np.median(np.concatenate([own.variances for own in variances]))
         own = alone @ (middle + unit * found.penalty[:size, :size]) @ alone
-        apart = block_diag(own, linear.robust)
-        apart[:size, size:] = alone @ every[:size] @ influence
-        apart[size:, :size] = apart[:size, size:].T
+        apart = _joint(own, alone @ every[:size] @ influence, linear.robust)
         # A unit of each coefficient lowers the curve by that column's own curve.
         mapping = np.eye(len(inverse))
         shifts = mapping[:size, size:] = -alone @ information[:, size:]
@@ -90,6 +92,33 @@ class Errors:
         typical = np.median(df) if len(df) else np.inf
         curve_df = 1 / (share**2 / typical + (1 - share) ** 2 / curve_df)
         return Errors(own, Covariance((matrix + matrix.T) / 2, np.append(curve_df, df)), intercepts)
+
+
+def _steadied(linear: Sandwich, which: Array) -> Sandwich:
+    """Where a sandwich has too few df, the modelled variance lends the rest, if it is larger."""
+    df = np.maximum(linear.df, linear.modelled_df.clip(max=_FEWEST_DF))
+    shortfall = (1 - linear.robust.diagonal() / (linear.modelled.diagonal() + 1e-300)).clip(0)
+    lent = np.sqrt(which * (1 - linear.df / df) * shortfall)
+    return replace(linear, robust=linear.robust + linear.modelled * np.outer(lent, lent), df=df)
+
+
+def _joint(first: Array, cross: Array, second: Array) -> Array:
+    """Join two covariances by a `cross` block that was estimated apart from them.
+
+    Its canonical correlations are cut to 1, which makes the whole positive semidefinite.
+    """
+    (left, to_left), (right, to_right) = _roots(first), _roots(second)
+    u, correlations, v = np.linalg.svd(to_left.T @ cross @ to_right, full_matrices=False)
+    cross = left @ u * correlations.clip(max=1) @ v @ right.T
+    return np.block([[first, cross], [cross.T, second]])
+
+
+def _roots(covariance: Array) -> tuple[Array, Array]:
+    """Return an L of full rank with LL' = `covariance`, and a W with W'L = I."""
+    scale = np.sqrt(covariance.diagonal().clip(1e-300))[:, None]
+    values, vectors = np.linalg.eigh(np.nan_to_num(covariance / scale / scale.T))
+    roots, vectors = np.sqrt(values[values > ROUNDING]), vectors[:, values > ROUNDING]
+    return scale * vectors * roots, vectors / roots / scale
 
 
 def _clustered(
