@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def subject_of(
     sample.require_rows("An effect that was not computed before remove_data()")
     spline, sources = fits.end.spline, _sources(sample, linear)
     fit, sides = spline.fitted(), [*linear, COMPACT]
-    shown = fit if for_bands else replace(fit, heights=fit.unsmoothed)
+    to_centre = np.append(fit.unsmoothed - fit.heights, 0 * fit.params) if for_bands else None
     with suppress(NotAvailable):
         check_linked(sample, fits, "")
         sides += ["groups"] * ("groups" in sample.sides and not isinstance(fit.family, Hazard))
@@ -43,12 +42,12 @@ def subject_of(
         sample,
         outcome,
         sides,
-        Fitted(reader, sources, CurveAndLine(shown.predictor, len(sources))),
+        Fitted(reader, sources, CurveAndLine(fit.predictor, len(sources))),
         fit.family,
-        spline.unbiased().covariance,
+        spline.whole(smoothed=not for_bands),
         sample.response.names[:1],
         Scale.mean_name(sample, fit.family),
-        to_centre=np.append(fit.unsmoothed - shown.heights, 0 * fit.params),
+        to_centre=to_centre,
         aliased=frozenset(name for at in aside for e in sources[at] for name in e.variables),
         notes=[note] * (not fits.end.reports_spline),
     )

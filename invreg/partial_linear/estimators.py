@@ -92,18 +92,20 @@ class SplineEstimator(Estimator):
         """Return it for other lines. Only an older version's has any."""
         return self
 
-    def _whole(self) -> Covariance:
-        whole = self.fitted().covariance
+    def whole(self, smoothed: bool = False) -> Covariance:
+        """That of the curve's coefficients, as fitted or `smoothed`, and of the linear terms'."""
+        spline = self.fitted()
+        whole = (smoothed and spline.posterior) or spline.covariance
         return replace(whole, df=self._t(whole.df))
 
     def covariance(self) -> Covariance:
-        whole = self._whole()
+        whole = self.whole()
         return whole.take(np.arange(len(self.fitted().heights), len(whole.df)))
 
     def unbiased(self) -> Estimate:
         spline = self.fitted()
         return Estimate(
-            replace(spline, heights=spline.unsmoothed).predictor, spline.family, self._whole()
+            replace(spline, heights=spline.unsmoothed).predictor, spline.family, self.whole()
         )
 
     def noise(self) -> list[LocalVariance]:

@@ -123,6 +123,7 @@ def test_trials_weigh_their_rows():
     theirs = smf.logit("yes ~ a + e", DATA.assign(a=DATA.a.round())).fit(disp=0)
     ours = M("sum + no ~ a + e", table, family=BINOMIAL).fit(1).get_margeff()
     assert_allclose(ours.margeff, theirs.get_margeff(dummy=True).margeff, rtol=0.02)
+    assert "average change in share of sum" in str(ours.summary())
 
 
 def average(res, data, name, value):
@@ -142,15 +143,13 @@ def test_effects_are_averages_of_predictions(name):
         "a": np.average(rows, weights=DATA["size"] if name == "interactions" else None),
         "e": average(res, DATA, "e", 1) - average(res, DATA, "e", 0),
     }
-    # The curve's average effects come from its spline before that is smoothed, as its band does.
-    slack = 0.5 if isinstance(res, invreg.PartialLinearAVResults) else 1e-3
     gaps = levels["estimate"] - [average(res, DATA, "g", level) for level in "uvw"]
-    assert (abs(gaps) < slack * (levels.upper - levels.lower) / 4).all()
+    assert (abs(gaps) < 1e-3 * (levels.upper - levels.lower) / 4).all()
     assert_allclose(
         levels["estimate"].iloc[1] - levels["estimate"].iloc[0], effects.margeff["g[T.v]"]
     )
     for variable, twin in twins.items():
-        assert abs(effects.margeff[variable] - twin) < slack * effects.margeff_se[variable]
+        assert abs(effects.margeff[variable] - twin) < 1e-3 * effects.margeff_se[variable]
 
 
 @pytest.mark.parametrize("name", ["curves", "two directions", "interactions", "groups"])
@@ -179,6 +178,19 @@ def test_the_curve_in_z_is_the_band():
     assert_allclose(res.effect("b", at=[1, 2]), res.band(at=[1, 2]), atol=0.002)
     assert_allclose(res.get_margeff().summary_frame().iloc[:3, 0], res.params[["a", *NAMES[:2]]])
     assert_allclose(res.get_margeff().margeff_se[:3], res.bse[["a", *NAMES[:2]]], rtol=1e-4)
+
+
+def test_the_slope_in_z_has_least_squares_interval_if_straight_and_holds_a_steep_bend():
+    rng, widths, covered = np.random.default_rng(0), [], []
+    for _ in range(30):
+        z, skewed, noise = rng.uniform(-2, 2, 300), rng.lognormal(size=300), rng.normal(size=300)
+        ours = invreg.PartialLinearAV(z + noise, z=z, partition=3).fit().get_margeff()
+        theirs = sm.OLS(z + noise, sm.add_constant(z)).fit()
+        widths.append(np.ptp(ours.conf_int().loc["z"]) / np.ptp(theirs.conf_int()[1]))
+        bent = invreg.PartialLinearAV(np.log(skewed) + noise, z=skewed, partition=3).fit()
+        lower, upper = bent.get_margeff().conf_int().loc["z"]
+        covered.append(lower < np.mean(1 / skewed) < upper)
+    assert np.median(widths) < 1.2 and np.mean(covered) > 0.8
 
 
 def test_groups_and_their_equality():

@@ -22,7 +22,7 @@ from invreg.partial_linear.spline.choice import Target
 from invreg.partial_linear.spline.covariance import Errors
 from invreg.partial_linear.spline.gains import Gain
 from invreg.partial_linear.spline.residuals import Residuals
-from invreg.partial_linear.spline.smoothing import posterior_mean
+from invreg.partial_linear.spline.smoothing import posterior
 from invreg.partial_linear.terms import curved_terms
 from invreg.partial_linear.variances import LocalVariance
 from invreg.smooth.covariance import Covariance
@@ -155,21 +155,25 @@ def _estimate(
     curved = np.isin(columns, [column for own in tested[1:] for column in own])
     errors = Errors.of(problem, found, variances, np.concatenate(curve_df), curved)
     unsmoothed, params = np.split(raw.coefficients, [size])
-    heights, groups, df, start = unsmoothed.copy(), [], float(len(columns)), 0
+    heights, groups, start = unsmoothed.copy(), [], 0
+    smoother, bias = np.eye(len(gram)), np.zeros(gram.shape)
     for group, space, variance in zip(problem.groups, splines, variances, strict=True):
         own = slice(start, start := start + space.size)
         groups.append(_group_curve(group, space, variance, gram[own, own]))
         given = unsmoothed[own] + raw.base * (not problem.is_least_squares)
-        smooth, edf = posterior_mean(groups[-1], given, errors.own[own, own], found.family)
-        heights[own] += smooth - given
-        df += edf
+        smooth = posterior(groups[-1], given, errors.own[own, own], found.family)
+        heights[own] += smooth.heights - given
+        smoother[own, own], bias[own, own] = smooth.smoother, smooth.bias
+    smoothed = errors.every.of(smoother)
+    smoothed = replace(smoothed, matrix=smoothed.matrix + bias)
     heights, family, effects = _levelled(problem, found, splines, heights)
-    df += problem.n_effects - (raw.anchor is not None)
+    df = float(smoother.trace()) + problem.n_effects - (raw.anchor is not None)
     places = {own: size + np.flatnonzero(np.isin(columns, own)) for own in tested}
     tests = {own: _test(problem, found, errors.every, at) for own, at in places.items()}
     fit = family, columns, np.asarray(raw.origin), params, raw.base, effects
     curves = tuple(groups), heights, unsmoothed, errors.every
-    return Spline(*fit, max(problem.sample.nobs - df, 1), *curves, tests, errors.intercepts)
+    df_resid = max(problem.sample.nobs - df, 1)
+    return Spline(*fit, df_resid, *curves, tests, errors.intercepts, smoothed)
 
 
 def _levelled(

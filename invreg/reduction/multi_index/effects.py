@@ -71,6 +71,8 @@ def subject_of(fit: ForwardReduction, for_bands: bool) -> Subject:
         units = target.levels
     elif target.levels:
         meaning = f"P({name} = {target.levels[1]})" if target.width == 1 else f"P({name})"
+    elif target.outcome.of_trials and sample.response.kind == "several":
+        meaning = f"share of {sample.response.names[0]}"
     return Subject(
         sample,
         target.outcome,
