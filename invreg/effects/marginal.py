@@ -143,7 +143,10 @@ class MarginalEffects:
         return pd.DataFrame(rows, index, ["statistic", "df_num", "df_denom", "pvalue"])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the effects with their tests and 1 − `alpha` intervals, as statsmodels does."""
+        """Return the effects with their tests and 1 − `alpha` intervals.
+
+        The columns are spelled as statsmodels' are, "Cont. Int. Hi." too, so that the two line up.
+        """
         lower, upper = self.conf_int(alpha).to_numpy().T
         columns = {"dy/dx": self.margeff, "Std. Err.": self.margeff_se, "z": self.tvalues}
         columns |= {"Pr(>|z|)": self.pvalues, "Conf. Int. Low": lower, "Cont. Int. Hi.": upper}
@@ -159,12 +162,13 @@ class MarginalEffects:
         values, errors, _, tails, *ends = frame.to_numpy().T
         figures = {"effect": values}, errors, np.transpose(ends), alpha, tails
         title = ":".join(map(str, self._index.names)) if self._index.nlevels > 1 else "Variable"
-        panel = coefficient_panel(title, joined(frame.index), *figures)
+        panel = coefficient_panel(title, joined(frame.index), *figures, letter="t")
         if not (with_ratios and self._ratio):
             return panel
-        # The ratio takes the place of z, so that the table still fits the page.
+        # The ratio takes the place of t, so that the table still fits the page.
         ratios = (number(own) for own in self.ratios()["estimate"].iloc[rows])
-        lines = zip([panel.headers[1:], *panel.rows], [self._ratio, *ratios], strict=True)
+        heading = self._ratio.removesuffix(" of means")
+        lines = zip([panel.headers[1:], *panel.rows], [heading, *ratios], strict=True)
         headers, *cells = ([*own[:2], *own[3:], ratio] for own, ratio in lines)
         return Panel([title, *headers], panel.labels, cells)
 

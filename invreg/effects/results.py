@@ -56,7 +56,9 @@ class Effects:
         """Put the effects, or the `most` that are clearest, among a summary's tables."""
         effects = self.average(None, False)
         rows = np.sort(np.argsort(-effects.tvalues.abs().to_numpy(), kind="stable")[:most])
-        note = " ".join(effects._notes)
+        note = (
+            " ".join(effects._notes) + " An effect's P tests that average, and not the whole term."
+        )
         if len(rows) < len(effects.margeff):
             note += f" The {most} clearest are shown, and get_margeff() gives all."
         summary._insert(at, effects._panel(alpha, rows, with_ratios=True), [note])

@@ -115,6 +115,13 @@ def _notes(subject: Subject, numbers: Any, levels: Any, count: int, blank: bool)
     kinds = ["for one more unit of a number"] * bool(numbers)
     kinds += ["from a variable's first level to another"] * bool(levels)
     note = f"An effect is the average change in {name} {', or '.join(kinds)}."
+    if numbers and subject.ratio:
+        note += f" A number's {subject.ratio} is an average too: along a curve, see effect()."
+    if (groups := subject.groups) is not None and not subject.interacts(str(groups.name)):
+        note += (
+            f" No term interacts with {groups.name}, so the groups differ only by where their rows "
+            "lie along the curves and the link. Their equality is no test of interaction."
+        )
     if count < subject.sample.nobs:
         note += (
             f" It is averaged over {count:,} of the rows, as its error allows for; get_margeff() "

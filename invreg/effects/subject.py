@@ -153,6 +153,10 @@ class Subject:
             )
         return self.variables[name]
 
+    def interacts(self, name: str) -> bool:
+        """Whether a variable shares a term with another, or sets the model's own groups."""
+        return name in self.variables and name not in self._averager.alone
+
     def no_variables(self) -> NotAvailable:
         return NotAvailable(
             "No variable of this model can be set in one row. Compute its terms as columns of the "

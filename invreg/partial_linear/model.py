@@ -251,6 +251,7 @@ class PartialLinearAV:
             Under "robust" the results are those of a spline in z, and allow for unequal variances
             and for case weights. The others are statsmodels', for the lines as the true curve.
             "nonrobust" takes a row's variance as inversely proportional to its weight.
+            With a family "HC1" to "HC3" keep their corrections, which statsmodels' GLM omits.
             With `cluster` or `time`, "robust" allows for few and unequal clusters, "cluster" is
             statsmodels' clustered covariance, and the others are refused.
         use_t : bool, optional

@@ -16,6 +16,8 @@ _BARS = 0.13
 """The share of a panel's height that its histogram takes."""
 _BAND_REACH = 0.3
 """Beyond the data, a band may stretch the picture by this share of its height."""
+_VAGUE = 4
+"""A band counts as beyond the data where it is so many times its median width."""
 _MOST_TICKS = 12
 
 
@@ -45,10 +47,14 @@ def plot_effects(panels: Sequence[EffectPanel], note: str, fig: Figure | None) -
 
 
 def _frame(ax: Axes, panel: EffectPanel) -> None:
-    """Hold the bands among the data, and a little more of them beyond; and leave room for bars."""
+    """Hold the usual bands among the data, and a little more of the rest; leave room for bars."""
     with np.errstate(divide="ignore"):
         every = np.log(panel.bands) if panel.is_ratio else panel.bands
-    if not len(firm := (own := every[:, panel.inside])[np.isfinite(own)]):
+    own = every[:, panel.inside]
+    if not panel.levels and np.isfinite(widths := np.ptp(own, axis=2)).any():
+        is_vague = widths > _VAGUE * np.median(widths[np.isfinite(widths)])
+        own = np.where(is_vague[:, :, None], own[:, :, :1], own)
+    if not len(firm := own[np.isfinite(own)]):
         return
     reach = _BAND_REACH * np.ptp(firm)
     low = max(np.nanmin(every), firm.min() - reach)
