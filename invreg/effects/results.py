@@ -98,7 +98,7 @@ def get_margeff(self: HasEffects, by: str | None = None) -> MarginalEffects:
     --------
     >>> import invreg
     >>> shells = invreg.datasets.simulate_mussels(200, rng=0)
-    >>> res = invreg.MultiIndexRegression.from_formula("M ~ L + W + log(S)", shells).fit()
+    >>> res = invreg.MultiIndexRegression.from_formula("M ~ L + s(S)", shells).fit()
     >>> bool(res.get_margeff().conf_int().loc["S", "lower"] > 0)
     True
     """
