@@ -422,7 +422,7 @@ def path_along(
     notes = (
         f"{z.name} is the reduction's first direction, a combination of "
         f"{', '.join(term.name for term in made_of)}. It stays fixed as the terms enter. {meaning}",
-        "The direction was estimated from these same rows, and the intervals take it as known, so "
-        "they are too narrow. Read them as a lower bound on the uncertainty, not as a test.",
+        "The direction was estimated from these same rows, so any intervals, which take it as "
+        "known, are too narrow.",
     )
-    return AresPath(along, outcome, estimates, lambdas, notes)
+    return AresPath(along, outcome, estimates, lambdas, notes, alpha=None)

@@ -55,7 +55,8 @@ class AresPath(BasePath):
     the change of shape. Each of them takes these options.
 
     ``alpha`` : float or None, default 0.05
-        Draw 1 − alpha pointwise confidence intervals, or with None draw none.
+        Draw 1 − alpha pointwise confidence intervals, or with None draw none. That is the default
+        along a reduction's direction.
     ``lines`` : bool, default False
         Draw each subset's line.
     ``residuals`` : bool, default False
@@ -83,13 +84,14 @@ class AresPath(BasePath):
         fits: NestedFits,
         lambdas: Any,
         notes: tuple[str, ...] = (),
+        alpha: float | None = 0.05,
     ) -> None:
         formula = written_formula(sample, fits.added)
         options = " ".join(written_options(sample, fits.end.lines.fit.family))
         notes = (options, *notes) if options else notes
         super().__init__(lambdas, fits.added, sample.nobs, formula, notes)
         self._sample, self._outcome, self._fits = sample, outcome, fits
-        self._lines = fits.end.lines.fit
+        self._lines, self._alpha = fits.end.lines.fit, alpha
         check_cells(len(self.lambdas) * len(self.centers), "This path", "Use fewer lambdas.")
 
     @property
@@ -175,4 +177,5 @@ class AresPath(BasePath):
     def _scene(self, **options: Any) -> Scene:
         if unknown := options.keys() - set(_OPTIONS):
             raise TypeError(f"{min(unknown)!r} is not among the options: {listing(_OPTIONS)}.")
+        options = {"alpha": self._alpha} | options
         return curve_scene(self._sample, self._outcome, self._fits, self._title, **options)

@@ -24,9 +24,9 @@ def ares_path(
     The first reduced predictor plays z in `PartialLinearAV`, and the direction stays fixed. A
     curve that changes shape shows that the reduction was standing in for the added terms.
 
-    The direction came from these same rows, so the path has no p-values, and its intervals,
-    which take the direction as known, are too narrow. Nor is it a check for a second
-    direction: that is uncorrelated with the first, and leaves the curve still.
+    The direction came from these same rows, so the path has no p-values, and draws no intervals
+    unless given an `alpha`: they take the direction as known, and are too narrow. Nor is it a
+    check for a second direction: that is uncorrelated with the first, and leaves the curve still.
 
     Parameters
     ----------

@@ -38,7 +38,8 @@ def _left_out(fit: ForwardReduction, for_bands: bool) -> tuple[Fitted | None, li
     mean, d = fit.fitted().model.mean, fit.d
     if not mean.d:
         return None, ["No direction moves the mean, so each is 0. drop1() tests the terms."]
-    if d >= fit.most_tested or fit.verdict(d).of_spread or not fit.verdict(d).test[2] < ALPHA:
+    verdict = fit.verdict(d) if d < fit.most_tested else None
+    if verdict is None or verdict.of_spread or not (verdict.test[2] < ALPHA and verdict.gain > 0):
         return None, []
     words = f"allow for dir{d + 1}, which is significant: compare fit({d + 1})."
     if not (len(mean.smooth.roughness) or for_bands):
@@ -52,11 +53,8 @@ def subject_of(fit: ForwardReduction, for_bands: bool) -> Subject:
     if model.mean is None:
         raise NotAvailable("Results saved by 0.2.0 have no effects. Fit again.")
     terms, (rival, notes) = sample.sides["predictors"].terms, _left_out(fit, for_bands)
-    predictor, step, covariance = (
-        model.mean,
-        None,
-        fit.reading(intervals=True).rule.estimate.covariance,
-    )
+    predictor, step = model.mean, None
+    covariance = fit.reading(intervals=True).rule.estimate.covariance
     if for_bands and predictor.d:
         predictor, step, covariance = undersmoothed(fit.forward.solution(fit.d))
     aside = (term for term in terms if not np.isin(term.columns, predictor.features.kept).all())
