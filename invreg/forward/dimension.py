@@ -33,6 +33,10 @@ HALF_ROWS = 2_000
 AGREEMENT = 0.8
 """The least correlation of the halves' indices, for a further direction to be worth having. Two
 whole samples would then agree to about 0.9."""
+_EVIDENCE = 4
+"""With no direction, independent rows have one variance, so their sandwich needs this many times
+the usual evidence. A random intercept only approximates dependence, so there it needs as much less:
+in series of 200 rows with autocorrelation 0.6, that takes the level from 13% to 6%."""
 _DECISIVE = 1 / 3
 """With this gain the mean needs a further direction, even if the halves find different ones. There
 are then usually two to find, and a fit without either would miss whole effects."""
@@ -40,10 +44,10 @@ MAX_PARAMS = 1_000
 """Free coefficients of the directions, d(p - d). Each step costs their square for each row."""
 
 
-def ordinary_test(null: IndexFit, rows: Source, are_alike: bool) -> Test:
+def ordinary_test(null: IndexFit, rows: Source, independent: bool, alike: bool) -> Test:
     """The score test that every slope of the ordinary model is 0. For least squares it is F.
 
-    Rows `are_alike` if they are independent, with equal offsets and trials.
+    Rows are `alike` if their offsets and trials are equal.
     """
     flat = null.estimate
     count, p = max(len(flat.links) - isinstance(null.family, Classes), 1), len(flat.features.kept)
@@ -59,10 +63,10 @@ def ordinary_test(null: IndexFit, rows: Source, are_alike: bool) -> Test:
     inverse = constrained(equations.gram, predictor.constraints(equations.gram))
     step = inverse @ equations.score
     errors = sandwich(equations, rows, inverse, inverse[:, slopes], step)
-    # With no direction at all the variance is constant, so the sandwich needs twice the evidence.
-    # Alike counts, classes or events are then exchangeable, and need none.
-    is_exact = are_alike and null.family.is_bounded and equations.design_effect < 1 + 1e-9
-    errors = replace(errors, noise=errors.noise * (np.inf if is_exact else 4))
+    doubt = _EVIDENCE if independent else 1 / _EVIDENCE
+    if independent and alike and null.family.is_bounded and equations.design_effect < 1 + 1e-9:
+        doubt = np.inf  # Such counts, classes or events are exchangeable, and need no sandwich.
+    errors = replace(errors, noise=errors.noise * doubt)
     return working_wald([(step[slopes], errors, np.ones(len(slopes)))])
 
 

@@ -149,9 +149,11 @@ class Forward:
     def _ordinary_step(self) -> Step:
         data, some = self.data, self.search.rows
         unequal = any(np.ptp(own) for own in (some.offset, some.precisions) if own is not None)
-        are_alike = data.rows.n_clusters in (0, data.rows.nobs) and not unequal
+        independent = data.rows.n_clusters in (0, data.rows.nobs)
         every = data.every_row(data.features.straight)
-        return Step(False, ordinary_test(self.search.fit(0), every, are_alike), np.nan)
+        return Step(
+            False, ordinary_test(self.search.fit(0), every, independent, not unequal), np.nan
+        )
 
     def _mean_step(self, d: int, small: list[IndexFit], share: float) -> Step:
         large = [self._mean(half.search, d + 1) for half in self._halves]

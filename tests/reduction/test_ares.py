@@ -27,7 +27,7 @@ def test_the_path_is_the_partially_linear_one_along_the_first_direction(model, f
     assert path.resid(1).index.equals(DATA.dropna().index)
     assert not [name for name in dir(path) if "pvalue" in name or "test" in name]
     assert path.plot(residuals=True).axes[-1].get_xlabel() == "dir1"
-    assert len(path.plot().axes[0].collections) < len(path.plot(alpha=0.05).axes[0].collections)
+    assert path.to_html() == path.to_html(alpha=None) != path.to_html(alpha=0.05)
 
 
 def test_arrays():

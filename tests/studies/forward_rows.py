@@ -113,6 +113,9 @@ def concordance(table, _, rng):
     for out in (folds == k for k in range(5)):
         res = MultiIndexRegression(Surv(time[~out], event[~out]), x[~out]).fit()
         cox = sm.PHReg(time[~out], x[~out], event[~out]).fit()
-        lives = res.predict(x[out]).to_numpy(), -x[out] @ cox.params
+        lives = (
+            res.predict_survival(x[out], times=np.median(time)).to_numpy()[:, 0],
+            -x[out] @ cox.params,
+        )
         found.append([_concordance(time[out], event[out], life) for life in lives])
     return dict(zip(["forward", "Cox"], np.mean(found, axis=0), strict=True))
