@@ -38,8 +38,7 @@ def _left_out(fit: ForwardReduction, for_bands: bool) -> tuple[Fitted | None, li
     mean, d = fit.fitted().model.mean, fit.d
     if not mean.d:
         return None, ["No direction moves the mean, so each is 0. drop1() tests the terms."]
-    verdict = fit.verdict(d) if d < fit.most_tested else None
-    if verdict is None or verdict.of_spread or not (verdict.test[2] < ALPHA and verdict.gain > 0):
+    if d >= fit.most_tested or fit.verdict(d).of_spread or not fit.verdict(d).test[2] < ALPHA:
         return None, []
     words = f"allow for dir{d + 1}, which is significant: compare fit({d + 1})."
     if not (len(mean.smooth.roughness) or for_bands):
