@@ -169,7 +169,7 @@ class _Linearised:
         regressions, step = inverse @ gram, estimates - self.equations.predictor.coefficients
         return regressions, gram - gram @ regressions, self.equations.score - gram @ step
 
-    def needed(self, tested: Array, others: Array) -> list[int]:
+    def needed(self, tested: Array, others: Array, share: float = _FOLLOWED) -> list[int]:
         """The absent curves that explain the response, with or without a term, or the term."""
         (inverse, estimates), (regressions, information, score) = self.base, self.swept
         precision, statistics = invert(inverse[np.ix_(tested, tested)]), dict[int, float]()
@@ -187,7 +187,7 @@ class _Linearised:
             # The share of the residual squares that chance alone gives has a beta distribution.
             chance = betaincinv(width / 2, max(left - width, 1) / 2, 1 - _NEEDED / len(self.absent))
             followed = (np.linalg.solve(matrices[1], along) * (along @ precision)).sum(axis=(1, 2))
-            ratios = [*gains / squares / chance, followed / len(tested) / max(chance, _FOLLOWED)]
+            ratios = [*gains / squares / chance, followed / len(tested) / max(chance, share)]
             statistics.update(zip(curves, np.max(ratios, axis=0), strict=True))
         ranked = [at for at in others.tolist() if statistics.get(at, 0) > 1]
         ranked.sort(key=lambda at: -statistics[at])
@@ -237,12 +237,29 @@ class _Linearised:
         return values, influence, np.concatenate([*weights, np.ones(len(lines))]), beside
 
 
+def _released(found: IndexFit) -> IndexFit:
+    return replace(found, equations=replace(found.equations, predictor=found.predictor.released()))
+
+
+def suspected_curves(
+    found: IndexFit, features: Features, sample: Source, hypotheses: Sequence[Hypothesis]
+) -> set[int]:
+    """The absent curves that, in a sample, explain any of the response or of a tested term."""
+    found = _released(found)
+    linear = _Linearised(found, Equations.at(found.predictor.over(features), found.family, sample))
+    suspects, free = set[int](), linear.base[0].diagonal() > 0
+    for each in hypotheses:
+        tested = linear.places[each.columns].ravel()
+        suspects.update(linear.needed(tested[free[tested]], each.others, 0.0))
+    return suspects
+
+
 def infer(
     found: IndexFit, features: Features, rows: Source, hypotheses: Sequence[Hypothesis]
 ) -> Inference:
     """Read `rows`, whose values are `features`: the fit's own, and then any further curves."""
     positions = pruned(found)[1]
-    found = replace(found, equations=replace(found.equations, predictor=found.predictor.released()))
+    found = _released(found)
     predictor = found.predictor.over(features)
     if (
         len(predictor.coefficients) == len(found.equations.score)

@@ -22,6 +22,7 @@ from invreg.forward.inference import (
     kept_curves,
     link_edf,
     pruned,
+    suspected_curves,
 )
 from invreg.forward.monotone import monotone
 from invreg.forward.sampled import Sampled, Term
@@ -259,9 +260,12 @@ class Solution:
         """Return the inference for the mean and for any spread, and the tests that join them."""
         data, hypotheses = self.data, [self._hypothesis(terms) for terms in term_sets]
         testable = [each for each in hypotheses if len(each.columns)]
-        features, of_mean = (
-            (data.all_curves, testable) if self.fit.predictor.d else (data.features, [])
-        )
+        of_mean = testable if self.fit.predictor.d else []
+        features = data.all_curves if of_mean else data.features
+        if not data.is_whole and features.size > data.features.size:
+            # Like the directions, the further curves are searched for in the sample.
+            suspects = suspected_curves(self.fit, features, data.sample(features), of_mean)
+            features = features.only([*data.features.curves, *suspects])[0]
         parts = [infer(self.fit, features, data.every_row(features), of_mean)]
         if self.n_spread:
             rows = data.every_row(data.features, self._sizes)

@@ -71,6 +71,9 @@ def rows(frame, shape, names, readings):
             ". ~ poly(y, 3)", frame
         ).fit(),
         "SIR with summary": lambda: sir().summary(),
+        "`y ~ s(.)` with summary": lambda: (
+            invreg.MultiIndexRegression.from_formula("y ~ s(.)", frame).fit().summary()
+        ),
         "SIR with `bootstrap`": lambda: sir().bootstrap(1, rng=0),
     }
     parts = frame.to_delayed()

@@ -36,3 +36,12 @@ def test_a_weak_signal_that_is_all_bend_is_found():
     res = MultiIndexRegression.from_formula("y ~ .", data).fit()
     assert res.dimension == 1
     assert np.corrcoef(res.predict(), data.a**2)[0, 1] > 0.85
+
+
+def test_past_the_sample_a_faint_curve_still_stands_beside_its_follower():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200_000, 4))
+    x[:, 3] += 0.2 * x[:, 0] ** 2
+    y = x[:, :3].sum(axis=1) + 0.03 * (x[:, 1] ** 2 + 3 * x[:, 0] ** 2) + rng.normal(size=len(x))
+    assert sm.OLS(y, sm.add_constant(x)).fit().pvalues[-1] < 1e-20
+    assert MultiIndexRegression(y, x).fit().drop1().pvalue.iloc[-1] > 0.01
