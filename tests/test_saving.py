@@ -340,8 +340,6 @@ def missing_tags(paths):
 
 def test_every_tag_is_in_a_frozen_file():
     current = [p for p in FROZEN if p.parent.name.split("-")[1] == str(saving.FORMAT_VERSION)]
-    if not current:
-        pytest.skip("freeze the format for its release, with python -m tests.test_saving")
     assert not missing_tags(current)
 
 
