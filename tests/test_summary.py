@@ -18,13 +18,13 @@ def test_what_the_summary_says(mussels):
         "Formula: L + W + S ~ poly(M, 2) Predictors: L, W, S Response: M",
         "No. Observations: 201",
         "Dropped (missing): 2",
-        "Dimension: 2",
+        "Rank: 2 No. Predictors: 3 Dimension: 1",
         f"0.1195 24.023 2 0.000 {res.dimension_test('robust')['pvalue'][1]:.3f}",
         "W 0.9757",
-        "A larger basis could show more than 2 directions",
-        "The forward fit confirms d = 2",
+        "The forward fit needs only d = 1",
     ):
         assert part in text
+    assert res.dimension == res.refine().dimension
     assert "d = 2 against" not in text
 
 
