@@ -171,7 +171,7 @@ def covariance_leaks(res, x):
     for place, value in state(res):
         if np.ndim(value) == 2 and value.dtype.kind == "f" and np.isfinite(value).all():
             for root in (value[:, :p], np.linalg.pinv(value[:p])):
-                if root.shape[1] == p and np.linalg.matrix_rank(root) > p - 2:
+                if root.size and root.shape[1] == p and np.linalg.matrix_rank(root) > p - 2:
                     lengths = np.linalg.norm(root, axis=0) + 1e-300
                     if abs(root.T @ root / np.outer(lengths, lengths) - target).max() < 0.2:
                         places.add(place)

@@ -56,7 +56,7 @@ class Absorbed(Gaussian):
     @staticmethod
     def learn(rows: Source, n_levels: int, n_strata: int) -> "Absorbed":
         table = rows.reduce(partial(_weights_by_stratum, n_levels, n_strata))
-        linked = connected_components(table.T @ table, directed=False)[1]
+        linked = connected_components((table.T @ table).toarray(), directed=False)[1]
         sets = np.empty(n_levels, np.intp)
         sets[table.indices] = linked.repeat(np.diff(table.indptr))
         return Absorbed(table @ np.ones(n_strata), sets)
