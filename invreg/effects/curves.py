@@ -12,6 +12,7 @@ from invreg.core.arguments import check_alpha
 from invreg.core.arrays import Array
 from invreg.core.errors import NotAvailable
 from invreg.core.saving import saved
+from invreg.core.tally import quantiles
 from invreg.effects.averages import Run, Sums
 from invreg.effects.indexed import Indices
 from invreg.effects.subject import Subject
@@ -85,18 +86,18 @@ class EffectCurve:
         return EffectPanel(*labels, *marks, is_ratio=isinstance(self.family, Scale))
 
 
-def grid_of(variable: RawVariable) -> tuple[Sequence[Any], bool]:
+def grid_of(subject: Subject, name: str) -> tuple[Sequence[Any], bool]:
     """Return the values that show a variable, and whether they are levels."""
+    variable = subject.variable(name)
     if variable.kind == "factor":
         return variable.levels, True
     if variable.kind == "date":
         raise ValueError(
             f"'{variable.name}' is not a number. Make it one, as a column of the data."
         )
-    x = variable.values.floats()
-    if len(grid := np.unique(x)) > 2 * _POINTS:
-        quantiles = np.quantile(x, (np.arange(_POINTS) + 0.5) / _POINTS)
-        grid = np.union1d(np.linspace(grid[0], grid[-1], _POINTS), quantiles)
+    if len(grid := np.unique(variable.values.floats())) > 2 * _POINTS:
+        dense = quantiles(subject.ordered(name), (np.arange(_POINTS) + 0.5) / _POINTS)
+        grid = np.union1d(np.linspace(grid[0], grid[-1], _POINTS), dense)
     is_whole = (grid % 1 == 0).all() and abs(grid).max() < 2**53
     return (grid.astype(int) if is_whole else grid).tolist(), len(grid) <= 2
 
@@ -175,11 +176,11 @@ def _shown(subject: Subject, scale: str) -> _Shown:
 def effect_curve(subject: Subject, name: str, at: Any, scale: str) -> EffectCurve:
     output, family, units, columns, meaning = _shown(subject, scale)
     variable = subject.variable(name)
-    grid, is_levels = grid_of(variable)
+    grid, is_levels = grid_of(subject, name)
     values = list(grid) if at is None else [*grid, *_asked(variable, at)]
     reference = []
     if subject.is_survival or scale == "index":
-        reference = [grid[0] if is_levels else np.median(variable.values.floats())]
+        reference = [grid[0] if is_levels else quantiles(subject.ordered(name), np.array(0.5))[()]]
     figures = partial(_curve, name, values, reference)
 
     found, covariance = subject.average(figures, (output,))

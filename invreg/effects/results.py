@@ -47,7 +47,7 @@ class Effects:
     def curve(self, name: str, at: Any, by: str | None, scale: str) -> EffectCurve:
         values = None if at is None else tuple(np.ravel(at).tolist())
         if (key := ("curve", _column(by), name, values, scale)) not in self.kept:
-            is_levels = grid_of(self._subject(False).variable(name))[1]
+            is_levels = grid_of(self._subject(False), name)[1]
             self.kept[key] = effect_curve(self._subject(not is_levels).grouped(by), name, at, scale)
         found: EffectCurve = self.kept[key]
         return found

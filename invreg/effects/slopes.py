@@ -43,7 +43,8 @@ def _plan(subject: Subject) -> tuple[dict[str, Number], dict[str, Any], dict[str
             elif high - low == 1 and np.isin(x, (low, high)).all():
                 levels[name] = low, high
             elif variable.kind == "steps" or name in uneven:
-                ends = np.quantile(x, [0.25, 0.75], method="lower")
+                ordered = subject.ordered(name)
+                ends = ordered[(len(ordered) - 1) * np.array([1, 3]) // 4]
                 levels[name] = ends if np.ptp(ends) else (low, high)
                 labels[name] = ["{}[{:g} to {:g}]".format(name, *levels[name])]
             else:

@@ -12,6 +12,7 @@ from invreg.core.arrays import Array
 from invreg.core.cases import Cases
 from invreg.core.errors import NotAvailable
 from invreg.core.row_sample import sample_positions
+from invreg.core.tally import Ordered, sort
 from invreg.effects.averages import BY, Averager, Means, Number, Run, Sums, means
 from invreg.effects.indexed import Indexed
 from invreg.formula.expression import Expression
@@ -152,6 +153,10 @@ class Subject:
                 "term as a column of the data."
             )
         return self.variables[name]
+
+    def ordered(self, name: str) -> Ordered:
+        """A number's values in order, each as often as its row counts."""
+        return sort(self.variables[name].values.floats(), self.some.counts)
 
     def interacts(self, name: str) -> bool:
         """Whether a variable shares a term with another, or sets the model's own groups."""

@@ -232,7 +232,10 @@ class _Linearised:
             # The sandwich is moderated estimate by estimate, so those are turned to principal axes.
             root, d = np.linalg.cholesky(hypothesis.metric), self.places.shape[1]
             variances = np.einsum("ikjk->ij", influence[lines].reshape((len(root), d) * 2))
-            turn = np.kron(root @ np.linalg.eigh(root.T @ variances @ root)[1], np.eye(d))
+            variances = root.T @ variances @ root
+            # Balanced levels tie, and then their order must decide, and not rounding.
+            variances += np.diag(np.arange(len(root))) * 1e-9 * variances.diagonal().mean()
+            turn = np.kron(root @ np.linalg.eigh(variances)[1], np.eye(d))
             influence, values = influence @ turn, values @ turn
         return values, influence, np.concatenate([*weights, np.ones(len(lines))]), beside
 
@@ -272,14 +275,15 @@ def infer(
     inverse, step = linear.both_ways(found.inverse), linear.embedded(found.step[:, None])[:, 0]
     contrasts = [linear.contrasts(each) for each in hypotheses]
     # A coefficient that a constraint holds has only rounding error for an influence.
-    free = inverse * (inverse.diagonal() * equations.gram.diagonal() > 1e-9)
-    influences = [free[:, linear.own[positions]], *(each[1] for each in contrasts)]
+    kept = linear.own[positions]
+    free = (inverse.diagonal() * equations.gram.diagonal() > 1e-9)[kept]
+    influences = [inverse[:, kept] * free, *(each[1] for each in contrasts)]
     errors = sandwich(equations, rows, inverse, np.hstack(influences), step)
     ends = np.cumsum([each.shape[1] for each in influences])
     own, *tested = map(errors.take, np.split(np.arange(ends[-1]), ends[:-1]))
 
     # The penalty adds the variance of the bias that it brings under its own prior (Wahba, 1983).
-    shrunk = (found.predictor.tangent @ found.inverse)[positions]
+    shrunk = (found.predictor.tangent @ found.inverse)[positions] * free[:, None]
     bias = found.dispersion * equations.design_effect * shrunk @ found.penalty @ shrunk.T
     covariance = replace(own, robust=own.robust + bias, modelled=own.modelled + bias).moderated()
     evidence = [(each[0], sums, each[2]) for each, sums in zip(contrasts, tested, strict=True)]

@@ -135,7 +135,11 @@ class Equations(Generic[P]):
                 partial(_sums, predictor, family, near, robust)
             )
             every, centring = predictor.term.assemble(*products), family.centring(shared)
-            gram = every[:-1, :-1] if centring is None else every[:-1, :-1] - centring.lost
+            gram = every[:-1, :-1]
+            if centring is not None:
+                # A column that is constant within the risk sets is left with rounding error alone.
+                varies = (gram - centring.lost).diagonal() > _EXACT * gram.diagonal()
+                gram = (gram - centring.lost) * varies * varies[:, None]
             deviance, pearson, nobs, squared, n_values = totals
             middle = None
             if robust:

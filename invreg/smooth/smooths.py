@@ -17,8 +17,15 @@ from invreg.core.saving import saved
 _FEWEST_IN_CELL = 3
 """A centre is the mean of at least this many rows, so that none gives a row away."""
 _CENTRE_ROWS = 2_000
+_ROUNDING = 1e-9
+"""Standardised values that are so close count as one."""
 _GROWTH, _MOST_SPLITS = 2.5, 8
 """In a gap, each interval is so many times as wide as the last, for at most so many."""
+
+
+def _within(points: Array, reach: Array) -> Array:
+    """The rows that set a reach lie on its edge, and rounding must not put them beyond it."""
+    return np.asarray(abs(points.clip(*reach) - points) < _ROUNDING)
 
 
 def _diagonalised(
@@ -111,7 +118,7 @@ class Curve:
             own[1:, 1:] * [[2], [3]] / np.diff(self.knots)[:, None, None],
         )
         found = slopes.reshape(-1, own.shape[2]).T @ self._ramps(points[:, 0])
-        return np.asarray((found.T * (points.clip(*self.reach) == points))[:, None])
+        return np.asarray((found.T * _within(points, self.reach))[:, None])
 
     def keeping(self, bends: Array | slice) -> "Curve":
         return replace(
@@ -125,8 +132,7 @@ def _knots(x: Array, count: int) -> Array:
     One cubic across a wide gap would carry the slope of the dense side far out before it turned.
     """
     ordered = np.sort(x)
-    # Values that differ only by rounding count as one.
-    distinct = ordered[np.append(True, np.diff(ordered) > 1e-9)]
+    distinct = ordered[np.append(True, np.diff(ordered) > _ROUNDING)]
     if len(distinct) < 5:
         return ordered[[0, -1]]
     # Chebyshev's points among the ranks, since a tail's few rows span much of the range.
@@ -192,7 +198,7 @@ class Surface:
         loadings = (3 * both * own[d + 1 :, None]).reshape(len(both), (d + 1) * own.shape[1])
         sums = (_distances(inside, self.centres) @ loadings).reshape(len(points), d + 1, -1)
         slopes = own[1 : d + 1] + sums[:, :1] * inside[:, :, None] - sums[:, 1:]
-        return np.asarray(slopes * (inside == points)[:, :, None])
+        return np.asarray(slopes * _within(points, self.reach)[:, :, None])
 
     def keeping(self, bends: Array | slice) -> "Surface":
         return replace(self, mixing=self.mixing[:, bends], roughness=self.roughness[bends])
